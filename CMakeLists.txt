@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(cellwarp VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "An engine for single-cell genomics")
+
+option(CELLWARP_CUDA "Build the CUDA module and its emulator if nvcc is found" ON)
+option(CELLWARP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CELLWARP_WERROR "Treat compiler warnings as errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(tools/cli)
+if(CELLWARP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backend/cuda/cuda_backend.hpp"
+
+namespace cellwarp::gpu {
+
+// Each of these, in the file of its name, gives the back end one family of primitives.
+void provide_dense(CudaBackend& backend);
+
+inline void provide_families(CudaBackend& backend) {
+  provide_dense(backend);
+}
+
+}  // namespace cellwarp::gpu

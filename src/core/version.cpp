@@ -1,0 +1,9 @@
+#include "cellwarp/version.hpp"
+
+namespace cellwarp {
+
+const char* version() {
+  return CELLWARP_VERSION;
+}
+
+}  // namespace cellwarp

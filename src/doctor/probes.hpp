@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cellwarp/context.hpp"
+
+namespace cellwarp::doctor {
+
+/// Runs one primitive on seeded input of an awkward shape, and returns its results as numbers.
+struct Probe {
+  std::string name;
+  /// The difference allowed between devices, as a share of the largest result.
+  double tolerance;
+  std::function<std::vector<double>(const Context&)> run;
+};
+
+// Each is defined in the file of its name.
+void add_dense_probes(std::vector<Probe>& probes);
+
+inline std::vector<Probe> all_probes() {
+  std::vector<Probe> probes;
+  add_dense_probes(probes);
+  return probes;
+}
+
+}  // namespace cellwarp::doctor

@@ -1,0 +1,96 @@
+// cuBLAS as its manual defines it: column-major, with the same checks of the arguments.
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "emulator/runtime/memory.hpp"
+
+struct cublasContext {
+  cudaStream_t stream = nullptr;
+};
+
+namespace {
+
+/// op(matrix), which is rows x cols.
+template <class T>
+struct Operand {
+  T* data;
+  std::int64_t rows;
+  std::int64_t cols;
+  std::int64_t leading;
+  cublasOperation_t operation = CUBLAS_OP_N;
+
+  T& operator()(std::int64_t i, std::int64_t j) const {
+    return operation == CUBLAS_OP_N ? data[i + j * leading] : data[j + i * leading];
+  }
+
+  bool valid() const {
+    const std::int64_t stored_rows = operation == CUBLAS_OP_N ? rows : cols;
+    const std::int64_t stored_cols = operation == CUBLAS_OP_N ? cols : rows;
+    if (rows < 0 || cols < 0 || leading < std::max<std::int64_t>(stored_rows, 1)) {
+      return false;
+    }
+    cellwarp::emulator::require_device_memory(data, stored_rows * sizeof(T), stored_cols,
+                                              leading * sizeof(T));
+    return true;
+  }
+};
+
+template <class T>
+cublasStatus_t gemm(cublasHandle_t handle, T alpha, Operand<const T> a, Operand<const T> b, T beta,
+                    Operand<T> c) {
+  if (handle->stream == nullptr) {
+    return CUBLAS_STATUS_NOT_INITIALIZED;
+  }
+  if (!a.valid() || !b.valid() || !c.valid()) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  for (std::int64_t j = 0; j < c.cols; ++j) {
+    for (std::int64_t i = 0; i < c.rows; ++i) {
+      T sum = 0;
+      for (std::int64_t k = 0; k < a.cols; ++k) {
+        sum += a(i, k) * b(k, j);
+      }
+      c(i, j) = alpha * sum + (beta == 0 ? 0 : beta * c(i, j));
+    }
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // namespace
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+const char* cublasGetStatusString(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_INVALID_VALUE ? "invalid value" : "no stream was set";
+}
+
+cublasStatus_t cublasSgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                              std::int64_t m, std::int64_t n, std::int64_t k, const float* alpha,
+                              const float* a, std::int64_t lda, const float* b, std::int64_t ldb,
+                              const float* beta, float* c, std::int64_t ldc) {
+  return gemm<float>(handle, *alpha, {a, m, k, lda, op_a}, {b, k, n, ldb, op_b}, *beta,
+                     {c, m, n, ldc});
+}
+
+cublasStatus_t cublasDgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                              std::int64_t m, std::int64_t n, std::int64_t k, const double* alpha,
+                              const double* a, std::int64_t lda, const double* b, std::int64_t ldb,
+                              const double* beta, double* c, std::int64_t ldc) {
+  return gemm<double>(handle, *alpha, {a, m, k, lda, op_a}, {b, k, n, ldb, op_b}, *beta,
+                      {c, m, n, ldc});
+}

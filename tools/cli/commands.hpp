@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "command.hpp"
+
+namespace cellwarp::cli {
+
+// Each is defined in commands/, in the file of its name.
+std::unique_ptr<Command> doctor_command();
+
+/// In the order of the help.
+inline std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(doctor_command());
+  return commands;
+}
+
+}  // namespace cellwarp::cli

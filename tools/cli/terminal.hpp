@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "cellwarp/context.hpp"
+
+namespace cellwarp::cli {
+
+/// Standard error: a progress bar on a terminal, and occasional plain lines anywhere else.
+class Terminal final : public ProgressSink {
+ public:
+  explicit Terminal(bool quiet);
+  ~Terminal() override;
+
+  void progress(std::string_view stage, Index done, Index total) override;
+  void notice(std::string_view message) override;
+  void line(std::string_view text);
+
+ private:
+  void erase_bar();
+
+  bool quiet_;
+  bool interactive_;
+  bool bar_visible_ = false;
+  std::chrono::steady_clock::time_point last_update_;
+};
+
+/// Text that may come from a user's file, with control characters made harmless to a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace cellwarp::cli
