@@ -11,6 +11,14 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools/cli)
+
+# What a user runs, without the tests.
+add_custom_target(cellwarp_product)
+add_dependencies(cellwarp_product cellwarp_cli)
+if(CELLWARP_HAS_CUDA)
+  add_dependencies(cellwarp_product cellwarp_cuda)
+endif()
+
 if(CELLWARP_TESTS)
   enable_testing()
   add_subdirectory(tests)

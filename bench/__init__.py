@@ -1,0 +1,1 @@
+"""Benchmarks of cellwarp beside its peers. Start them with bench/run."""

@@ -1,0 +1,1 @@
+"""One module for each job. Each has `run(bench: Bench) -> Iterator[Comparison]`."""

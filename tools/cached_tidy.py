@@ -1,0 +1,96 @@
+"""Runs clang-tidy on every source of a finished build, except those that passed before.
+
+A pass is remembered under a hash of the tool, its settings, the compiler's flags and the content of
+each file that the source includes, so the memory also serves other checkouts.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cellwarp" / "tidy"
+NOT_FOR_CLANG = ("-Werror", "-fsanitize", "-fno-sanitize", "-O", "-g1")
+
+
+@dataclass(frozen=True)
+class Unit:
+    source: Path
+    flags: list[str]
+    includes: list[Path]
+
+
+def read_includes(build: Path) -> dict[str, list[Path]]:
+    """The files that each object was compiled from, as ninja recorded them."""
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
+    includes = {}
+    for record in listing.strip().split("\n\n"):
+        title, *files = record.splitlines()
+        includes[title.split(": #deps")[0]] = [build / file.strip() for file in files]
+    return includes
+
+
+def read_units(build: Path) -> list[Unit]:
+    """One unit for each source. CUDA sources are read as the emulator compiles them."""
+    includes = read_includes(build)
+    units: dict[str, Unit] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        compiler, *arguments = shlex.split(entry["command"])
+        output = arguments.index("-o")
+        target = arguments[output + 1]
+        if compiler.endswith("nvcc") or entry["file"] in units or target not in includes:
+            continue
+        flags = [flag for flag in arguments[:output] if not flag.startswith(NOT_FOR_CLANG)]
+        units[entry["file"]] = Unit(Path(entry["file"]), flags, includes[target])
+    return list(units.values())
+
+
+@functools.cache
+def content_hash(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest()
+
+
+@functools.cache
+def tool_hash() -> bytes:
+    version = subprocess.check_output(["clang-tidy", "--version"])
+    return version.split(b"Host CPU")[0] + content_hash(ROOT / ".clang-tidy")
+
+
+def pass_marker(unit: Unit) -> Path:
+    digest = hashlib.sha256(tool_hash())
+    digest.update(" ".join([str(unit.source), *unit.flags]).replace(str(ROOT), "").encode())
+    digest.update(b"".join(sorted({content_hash(file) for file in unit.includes})))
+    return PASSES / digest.hexdigest()
+
+
+def check(unit: Unit) -> bool:
+    marker = pass_marker(unit)
+    if marker.exists():
+        return True
+    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, "-w"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    marker.touch()
+    return True
+
+
+def main() -> int:
+    PASSES.mkdir(parents=True, exist_ok=True)
+    units = read_units(Path(sys.argv[1]).resolve())
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(check, units)).count(False)
+    print(f"clang-tidy: {len(units)} sources, {failures} with findings")
+    return 1 if failures or not units else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
