@@ -151,7 +151,7 @@ class DeviceSparseInput {
 template <class T>
 void upload(Backend& backend, std::type_identity_t<std::span<const T>> source,
             DeviceSpan<T> target) {
-  backend.upload(source.data(), target.data(), {source.size_bytes()});
+  backend.upload(source.data(), target.data(), CopyShape{source.size_bytes()});
 }
 
 template <class T>
@@ -164,7 +164,7 @@ void upload(Backend& backend, std::type_identity_t<MatrixView<const T>> source,
 template <class T>
 void download(Backend& backend, DeviceSpan<T> source,
               std::type_identity_t<std::span<std::remove_const_t<T>>> target) {
-  backend.download(source.data(), target.data(), {source.size() * sizeof(T)});
+  backend.download(source.data(), target.data(), CopyShape{source.size() * sizeof(T)});
 }
 
 template <class T>
@@ -177,7 +177,7 @@ void download(Backend& backend, DeviceMatrix<T> source, MatrixView<std::remove_c
 template <class T>
 void copy(Backend& backend, std::type_identity_t<DeviceSpan<const T>> source,
           DeviceSpan<T> target) {
-  backend.copy(source.data(), target.data(), {source.size() * sizeof(T)});
+  backend.copy(source.data(), target.data(), CopyShape{source.size() * sizeof(T)});
 }
 
 template <class T>
