@@ -2,6 +2,8 @@
 
 A pass is remembered under a hash of the tool, its settings, the compiler's flags and the content of
 each file that the source includes, so the memory also serves other checkouts.
+
+Usage: cached_tidy.py CLANG_TIDY BUILD_FOLDER
 """
 
 import functools
@@ -58,23 +60,23 @@ def content_hash(file: Path) -> bytes:
 
 
 @functools.cache
-def tool_hash() -> bytes:
-    version = subprocess.check_output(["clang-tidy", "--version"])
+def tool_hash(tool: str) -> bytes:
+    version = subprocess.check_output([tool, "--version"])
     return version.split(b"Host CPU")[0] + content_hash(ROOT / ".clang-tidy")
 
 
-def pass_marker(unit: Unit) -> Path:
-    digest = hashlib.sha256(tool_hash())
+def pass_marker(tool: str, unit: Unit) -> Path:
+    digest = hashlib.sha256(tool_hash(tool))
     digest.update(" ".join([str(unit.source), *unit.flags]).replace(str(ROOT), "").encode())
     digest.update(b"".join(sorted({content_hash(file) for file in unit.includes})))
     return PASSES / digest.hexdigest()
 
 
-def check(unit: Unit) -> bool:
-    marker = pass_marker(unit)
+def check(tool: str, unit: Unit) -> bool:
+    marker = pass_marker(tool, unit)
     if marker.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, "-w"]
+    command = [tool, "--quiet", str(unit.source), "--", *unit.flags, "-w"]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -85,9 +87,10 @@ def check(unit: Unit) -> bool:
 
 def main() -> int:
     PASSES.mkdir(parents=True, exist_ok=True)
-    units = read_units(Path(sys.argv[1]).resolve())
+    tool, build = sys.argv[1:]
+    units = read_units(Path(build).resolve())
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(check, units)).count(False)
+        failures = list(pool.map(functools.partial(check, tool), units)).count(False)
     print(f"clang-tidy: {len(units)} sources, {failures} with findings")
     return 1 if failures or not units else 0
 
