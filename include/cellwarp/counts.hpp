@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <span>
+#include <vector>
 
 #include "cellwarp/context.hpp"
 #include "cellwarp/matrix.hpp"
@@ -40,5 +43,48 @@ class CountSource {
   virtual void scan(const Context& context, Index max_entries,
                     const std::function<void(const CountBlock&)>& visit) const = 0;
 };
+
+/// A matrix in memory as a source. Its rows must be as CountBlock describes; see `canonicalize`.
+class MemoryCounts final : public CountSource {
+ public:
+  /// `axis` says what the rows of `matrix` are. The caller keeps the arrays alive.
+  MemoryCounts(SparseView matrix, Axis axis) : matrix_(matrix), axis_(axis) {}
+  MemoryCounts(SparseMatrix&& matrix, Axis axis)
+      : owned_(std::make_shared<const SparseMatrix>(std::move(matrix))),
+        matrix_(*owned_),
+        axis_(axis) {}
+
+  CountShape shape() const override;
+  void scan(const Context& context, Index max_entries,
+            const std::function<void(const CountBlock&)>& visit) const override;
+
+ private:
+  std::shared_ptr<const SparseMatrix> owned_;
+  SparseView matrix_;
+  Axis axis_;
+};
+
+/// Sorts each row, adds up repeated positions and removes zeros. Throws InputError for an index
+/// outside the matrix.
+void canonicalize(const Context& context, SparseMatrix& matrix);
+
+/// The same counts in blocks along `axis`. If that is not the axis of `source`, it is read once,
+/// now, and held in up to half the available memory, with the rest in the scratch folder.
+/// `source` must outlive the result.
+std::unique_ptr<CountSource> orient(const Context& context, const CountSource& source, Axis axis);
+
+/// A view of some features, which must be listed in rising order. `source` must outlive it.
+std::unique_ptr<CountSource> keep_features(const CountSource& source,
+                                           std::span<const Index> features);
+
+/// The whole matrix in memory, with `axis` as its rows. Throws InputError if it exceeds the budget.
+SparseMatrix load_counts(const Context& context, const CountSource& source, Axis axis);
+
+/// One row for each of `features`, in the order given, from a single scan.
+SparseMatrix select_features(const Context& context, const CountSource& source,
+                             std::span<const Index> features);
+
+/// Each cell's sum over all features.
+std::vector<double> cell_sums(const Context& context, const CountSource& source);
 
 }  // namespace cellwarp
