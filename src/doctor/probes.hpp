@@ -18,10 +18,14 @@ struct Probe {
 
 // Each is defined in the file of its name.
 void add_dense_probes(std::vector<Probe>& probes);
+void add_jaccard_probes(std::vector<Probe>& probes);
+void add_sparse_probes(std::vector<Probe>& probes);
 
 inline std::vector<Probe> all_probes() {
   std::vector<Probe> probes;
   add_dense_probes(probes);
+  add_sparse_probes(probes);
+  add_jaccard_probes(probes);
   return probes;
 }
 

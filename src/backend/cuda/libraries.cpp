@@ -1,10 +1,13 @@
 #include "backend/cuda/libraries.hpp"
 
 #include <cublas_v2.h>
+#include <cusparse.h>
 
 #include <algorithm>
+#include <memory>
 #include <string>
 
+#include "backend/buffer.hpp"
 #include "backend/cuda/cuda_backend.hpp"
 #include "cellwarp/errors.hpp"
 
@@ -15,6 +18,38 @@ void check(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) {
     throw DeviceError(std::string(call) + " failed: " + cublasGetStatusString(status));
   }
+}
+
+void check(cusparseStatus_t status, const char* call) {
+  if (status != CUSPARSE_STATUS_SUCCESS) {
+    throw DeviceError(std::string(call) + " failed: " + cusparseGetErrorString(status));
+  }
+}
+
+auto describe_sparse(const DeviceSparse& matrix, DeviceSpan<const std::int32_t> offsets) {
+  cusparseConstSpMatDescr_t description = nullptr;
+  check(cusparseCreateConstCsr(&description, matrix.rows, matrix.cols, matrix.indices.size(),
+                               offsets.data(), matrix.indices.data(), matrix.values.data(),
+                               CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO,
+                               CUDA_R_32F),
+        "cusparseCreateConstCsr");
+  return std::shared_ptr<const cusparseSpMatDescr>(description, cusparseDestroySpMat);
+}
+
+auto describe_dense(DeviceMatrix<const float> matrix) {
+  cusparseConstDnMatDescr_t description = nullptr;
+  check(cusparseCreateConstDnMat(&description, matrix.rows(), matrix.cols(), matrix.stride(),
+                                 matrix.data(), CUDA_R_32F, CUSPARSE_ORDER_ROW),
+        "cusparseCreateConstDnMat");
+  return std::shared_ptr<const cusparseDnMatDescr>(description, cusparseDestroyDnMat);
+}
+
+auto describe_dense(DeviceMatrix<float> matrix) {
+  cusparseDnMatDescr_t description = nullptr;
+  check(cusparseCreateDnMat(&description, matrix.rows(), matrix.cols(), matrix.stride(),
+                            matrix.data(), CUDA_R_32F, CUSPARSE_ORDER_ROW),
+        "cusparseCreateDnMat");
+  return std::shared_ptr<cusparseDnMatDescr>(description, cusparseDestroyDnMat);
 }
 
 cublasOperation_t operation(bool transpose) {
@@ -39,6 +74,9 @@ auto gemm_for(double /*type*/) {
 Libraries::~Libraries() {
   if (cublas_ != nullptr) {
     cublasDestroy(cublas_);
+  }
+  if (cusparse_ != nullptr) {
+    cusparseDestroy(cusparse_);
   }
 }
 
@@ -72,5 +110,35 @@ template void Libraries::multiply(DeviceMatrix<const float>, DeviceMatrix<const 
                                   DeviceMatrix<float>, const ProductForm&);
 template void Libraries::multiply(DeviceMatrix<const double>, DeviceMatrix<const double>,
                                   DeviceMatrix<double>, const ProductForm&);
+
+cusparseContext* Libraries::cusparse() {
+  cudaStream_t stream = backend_.stream();
+  if (cusparse_ == nullptr) {
+    check(cusparseCreate(&cusparse_), "cusparseCreate");
+    check(cusparseSetStream(cusparse_, stream), "cusparseSetStream");
+  }
+  return cusparse_;
+}
+
+void Libraries::multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> offsets,
+                         DeviceMatrix<const float> b, DeviceMatrix<float> c) {
+  // The one algorithm for sparse rows that gives the same bits on every run.
+  constexpr cusparseSpMMAlg_t algorithm = CUSPARSE_SPMM_CSR_ALG3;
+  constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
+  const float scale = 1;
+  const float keep = 0;
+  const auto left = describe_sparse(a, offsets);
+  const auto right = describe_dense(b);
+  const auto result = describe_dense(c);
+
+  std::size_t bytes = 0;
+  check(cusparseSpMM_bufferSize(cusparse(), plain, plain, &scale, left.get(), right.get(), &keep,
+                                result.get(), CUDA_R_32F, algorithm, &bytes),
+        "cusparseSpMM_bufferSize");
+  const DeviceBuffer<std::byte> workspace(backend_, static_cast<Index>(bytes));
+  check(cusparseSpMM(cusparse(), plain, plain, &scale, left.get(), right.get(), &keep, result.get(),
+                     CUDA_R_32F, algorithm, workspace.data()),
+        "cusparseSpMM");
+}
 
 }  // namespace cellwarp::gpu

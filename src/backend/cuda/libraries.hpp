@@ -3,6 +3,7 @@
 #include "backend/dense.hpp"
 
 struct cublasContext;
+struct cusparseContext;
 
 namespace cellwarp::gpu {
 
@@ -22,11 +23,17 @@ class Libraries {
   void multiply(DeviceMatrix<const T> a, DeviceMatrix<const T> b, DeviceMatrix<T> c,
                 const ProductForm& form);
 
+  /// c = a * b. cuSPARSE wants offsets and indices of one width, so `offsets` repeats those of `a`.
+  void multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> offsets,
+                DeviceMatrix<const float> b, DeviceMatrix<float> c);
+
  private:
   cublasContext* cublas();
+  cusparseContext* cusparse();
 
   CudaBackend& backend_;
   cublasContext* cublas_ = nullptr;
+  cusparseContext* cusparse_ = nullptr;
 };
 
 }  // namespace cellwarp::gpu

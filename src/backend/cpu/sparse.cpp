@@ -1,0 +1,181 @@
+#include "backend/sparse.hpp"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/sparse.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace cellwarp::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Sums kept in registers while a row's entries are visited.
+constexpr int max_vectors = 8;
+constexpr Index floats_per_line = 16;
+/// Entries between a prefetch and its use. On Zen 3, 16 is a third faster than none.
+constexpr Index prefetch_distance = 16;
+
+struct Product {
+  DeviceSparse a;
+  DeviceMatrix<const float> x;
+  DeviceMatrix<float> out;
+  PanelUpdate update;
+};
+
+/// Columns `first` to `first + count` of rows `begin` to `end`. The last vector ends at the last
+/// column, so it may overlap the one before, or start before `first`.
+template <int vectors, class Tag>
+HWY_NOINLINE void multiply_columns(Tag tag, const Product& product, Index begin, Index end,
+                                   Index first, Index count) {
+  constexpr Index lanes = hn::MaxLanes(Tag());
+  const Index last_start = count - lanes;
+  const std::int32_t* indices = product.a.indices.data();
+  const float* values = product.a.values.data();
+  const float* x = product.x.data() + first;
+  const Index stride = product.x.stride();
+  const Index last_entry = product.a.offsets[end] - 1;
+
+  for (Index row = begin; row < end; ++row) {
+    hn::Vec<Tag> sums[vectors];
+    for (auto& sum : sums) {
+      sum = hn::Zero(tag);
+    }
+    const Index row_end = product.a.offsets[row + 1];
+    for (Index entry = product.a.offsets[row]; entry < row_end; ++entry) {
+      const float* ahead = x + indices[std::min(entry + prefetch_distance, last_entry)] * stride;
+      for (Index col = 0; col < vectors * lanes; col += floats_per_line) {
+        hwy::Prefetch(ahead + col);
+      }
+      const float* source = x + indices[entry] * stride;
+      const auto weight = hn::Set(tag, values[entry]);
+      for (int v = 0; v < vectors; ++v) {
+        const Index start = v + 1 < vectors ? v * lanes : last_start;
+        sums[v] = hn::MulAdd(weight, hn::LoadU(tag, source + start), sums[v]);
+      }
+    }
+
+    float padded[(vectors + 1) * lanes];
+    float* stored = padded + lanes;
+    for (int v = 0; v < vectors; ++v) {
+      hn::StoreU(sums[v], tag, stored + (v + 1 < vectors ? v * lanes : last_start));
+    }
+    const RowUpdate update(product.update, product.x, product.out, row);
+#pragma omp simd
+    for (Index col = 0; col < count; ++col) {
+      update.store(first + col, stored[col]);
+    }
+  }
+}
+
+template <int vectors, class Tag>
+void multiply_with_fewest_vectors(Tag tag, const Product& product, Index begin, Index end,
+                                  Index first, Index count) {
+  if constexpr (vectors > 1) {
+    if (count <= (vectors - 1) * static_cast<Index>(hn::MaxLanes(Tag()))) {
+      return multiply_with_fewest_vectors<vectors - 1>(tag, product, begin, end, first, count);
+    }
+  }
+  multiply_columns<vectors>(tag, product, begin, end, first, count);
+}
+
+template <int vectors, class Tag>
+void multiply_all_columns(Tag tag, const Product& product, Index begin, Index end) {
+  constexpr Index step = vectors * hn::MaxLanes(Tag());
+  const Index width = product.out.cols();
+  for (Index first = 0; first < width; first += step) {
+    multiply_with_fewest_vectors<vectors>(tag, product, begin, end, first,
+                                          std::min(step, width - first));
+  }
+}
+
+}  // namespace
+
+void multiply_rows(const DeviceSparse& a, DeviceMatrix<const float> x, DeviceMatrix<float> out,
+                   const PanelUpdate& update, Index begin, Index end) {
+  const Product product{a, x, out, update};
+  const hn::CappedTag<float, 16> full;
+  const hn::CappedTag<float, 4> quad;
+  if (out.cols() >= static_cast<Index>(hn::Lanes(full))) {
+    multiply_all_columns<max_vectors>(full, product, begin, end);
+  } else if (out.cols() >= static_cast<Index>(hn::Lanes(quad))) {
+    multiply_all_columns<4>(quad, product, begin, end);
+  } else {
+    multiply_all_columns<3>(hn::CappedTag<float, 1>(), product, begin, end);
+  }
+}
+
+void update_rows(DeviceMatrix<const float> product, DeviceMatrix<const float> x,
+                 DeviceMatrix<float> out, const PanelUpdate& update, Index begin, Index end) {
+  const Index width = out.cols();
+  for (Index row = begin; row < end; ++row) {
+    const RowUpdate row_update(update, x, out, row);
+    const float* products = product.row(row);
+#pragma omp simd
+    for (Index col = 0; col < width; ++col) {
+      row_update.store(col, products[col]);
+    }
+  }
+}
+
+}  // namespace cellwarp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cellwarp::cpu {
+
+HWY_EXPORT(multiply_rows);
+HWY_EXPORT(update_rows);
+
+namespace {
+
+constexpr Index rows_per_task = 1024;
+
+class CpuSparse final : public SparsePrimitives {
+ public:
+  explicit CpuSparse(Workers workers) : workers_(workers) {}
+
+  void multiply(const DeviceSparse& a, DeviceMatrix<const float> x, DeviceMatrix<float> out,
+                const PanelUpdate& update) override {
+    parallel_ranges(workers_, a.rows, rows_per_task, [&](Index begin, Index end, int) {
+      HWY_DYNAMIC_DISPATCH(multiply_rows)(a, x, out, update, begin, end);
+    });
+  }
+
+  void apply(DeviceMatrix<const float> product, DeviceMatrix<const float> x,
+             DeviceMatrix<float> out, const PanelUpdate& update) override {
+    parallel_ranges(workers_, out.rows(), rows_per_task, [&](Index begin, Index end, int) {
+      HWY_DYNAMIC_DISPATCH(update_rows)(product, x, out, update, begin, end);
+    });
+  }
+
+  void select_rows(DeviceMatrix<const float> x, DeviceSpan<const std::int32_t> rows,
+                   DeviceMatrix<float> out) override {
+    parallel_ranges(workers_, out.rows(), rows_per_task, [&](Index begin, Index end, int) {
+      for (Index row = begin; row < end; ++row) {
+        std::copy_n(x.row(rows[row]), out.cols(), out.row(row));
+      }
+    });
+  }
+
+  bool gains_from_locality() const override { return true; }
+
+ private:
+  Workers workers_;
+};
+
+}  // namespace
+
+void provide_sparse(CpuBackend& backend) {
+  backend.provide<SparsePrimitives>(std::make_unique<CpuSparse>(backend.workers()));
+}
+
+}  // namespace cellwarp::cpu
+#endif
