@@ -20,12 +20,14 @@ struct Probe {
 void add_dense_probes(std::vector<Probe>& probes);
 void add_jaccard_probes(std::vector<Probe>& probes);
 void add_sparse_probes(std::vector<Probe>& probes);
+void add_neighbor_probes(std::vector<Probe>& probes);
 
 inline std::vector<Probe> all_probes() {
   std::vector<Probe> probes;
   add_dense_probes(probes);
   add_sparse_probes(probes);
   add_jaccard_probes(probes);
+  add_neighbor_probes(probes);
   return probes;
 }
 

@@ -13,6 +13,11 @@ inline void provide_families(CpuBackend& backend) {
   provide_dense(backend);
   provide_jaccard(backend);
   provide_sparse(backend);
+void provide_neighbors(CpuBackend& backend);
+
+inline void provide_families(CpuBackend& backend) {
+  provide_dense(backend);
+  provide_neighbors(backend);
 }
 
 }  // namespace cellwarp::cpu

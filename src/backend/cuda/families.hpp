@@ -13,6 +13,11 @@ inline void provide_families(CudaBackend& backend) {
   provide_dense(backend);
   provide_jaccard(backend);
   provide_sparse(backend);
+void provide_neighbors(CudaBackend& backend);
+
+inline void provide_families(CudaBackend& backend) {
+  provide_dense(backend);
+  provide_neighbors(backend);
 }
 
 }  // namespace cellwarp::gpu
