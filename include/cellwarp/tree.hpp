@@ -46,4 +46,7 @@ Tree parse_newick(std::string_view text, std::string_view source = "Newick text"
 
 Tree read_newick(const std::filesystem::path& path);
 
+/// The text that `parse_newick` reads back as `tree`.
+std::string to_newick(const Tree& tree);
+
 }  // namespace cellwarp

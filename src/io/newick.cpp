@@ -138,7 +138,41 @@ class NewickParser {
   std::vector<double> lengths_;
 };
 
+std::string label_and_length(const Tree& tree, Index node) {
+  std::string text = tree.name(node);
+  if (text.find_first_of("()[],:;'\" \t\r\n") != std::string::npos) {
+    text = "'";
+    for (const char c : tree.name(node)) {
+      text.append(c == '\'' ? 2 : 1, c);
+    }
+    text += '\'';
+  }
+  const double length = tree.branch_length(node);
+  return std::isnan(length) ? text : fmt::format("{}:{}", text, length);
+}
+
 }  // namespace
+
+std::string to_newick(const Tree& tree) {
+  struct Visit {
+    Index node;
+    std::size_t children_done = 0;
+  };
+  std::string text;
+  for (std::vector<Visit> path = {{0}}; !path.empty();) {
+    const Index node = path.back().node;
+    const std::size_t done = path.back().children_done++;
+    if (done < tree.children(node).size()) {
+      text += done == 0 ? '(' : ',';
+      path.push_back({tree.children(node)[done]});
+    } else {
+      text += done == 0 ? "" : ")";
+      text += label_and_length(tree, node);
+      path.pop_back();
+    }
+  }
+  return text + ";\n";
+}
 
 Tree parse_newick(std::string_view text, std::string_view source) {
   return NewickParser(text, source).parse();
