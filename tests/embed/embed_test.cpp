@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cellwarp/knn.hpp"
 #include "core/random_matrix.hpp"
 #include "embed/feature_ranking.hpp"
 #include "support/devices.hpp"
@@ -174,7 +175,10 @@ TEST_F(Embed, FindsPlantedMarkersAndTypes) {
   const Embedding found = run(planted_counts(400, 3000), {.components = 5, .features = 150});
   EXPECT_EQ(found.features.size(), 150U);
   EXPECT_EQ(found.features[39], 39) << "all markers are chosen";
-  EXPECT_GT(found.variances[cell_types - 2], 10 * found.variances[cell_types - 1]);
+  const NeighborGraph graph = nearest_neighbors(context, found.scores.view(), {.k = 1});
+  for (Index cell = 0; cell < graph.points(); ++cell) {
+    ASSERT_EQ(graph.indices(cell, 0) % cell_types, cell % cell_types);
+  }
 }
 
 TEST_F(Embed, GivesEqualBitsForAnyThreadsOrientationAndBudget) {
