@@ -27,8 +27,9 @@ TEST_P(NeighborSearch, IsExactOnAwkwardShapes) {
     Index dimensions;
     Index k;
   };
-  const Shape shapes[] = {{2, 1, 1},   {2, 4, 1},    {25, 2, 24}, {65, 12, 64}, {64, 13, 1},
-                          {129, 5, 8}, {70, 50, 17}, {97, 3, 9},  {33, 161, 5}, {200, 1, 30}};
+  const Shape shapes[] = {{2, 1, 1},    {2, 4, 1},    {25, 2, 24},  {65, 12, 64},
+                          {64, 13, 1},  {129, 5, 8},  {70, 50, 17}, {97, 3, 9},
+                          {33, 129, 5}, {90, 128, 3}, {200, 1, 30}};
   for (const auto [points, dimensions, k] : shapes) {
     EXPECT_TRUE(finds_exact(clustered_points(points, dimensions, 1, 0), k))
         << points << " x " << dimensions << ", k " << k;

@@ -40,6 +40,21 @@ void write_components(Run& run, const Embedding& result, const std::vector<std::
   table.close();
 }
 
+/// The counts are scanned more than once, so those that fit with ease are decoded only once.
+Embedding embed_counts(const Context& context, const CountSource& counts,
+                       const EmbedOptions& options) {
+  constexpr Index bytes_per_entry = sizeof(std::int32_t) + sizeof(float);
+  const CountShape shape = counts.shape();
+  if (shape.entries * bytes_per_entry > context.memory_available() / 8) {
+    return embed(context, counts, options);
+  }
+  const auto load = [&] {
+    const Stage stage(context, "read");
+    return load_counts(context, counts, shape.axis);
+  };
+  return embed(context, MemoryCounts(load(), shape.axis), options);
+}
+
 class EmbedCommand final : public Command {
  public:
   About about() const override {
@@ -77,7 +92,7 @@ class EmbedCommand final : public Command {
     embed_.seed = run.seed;
     const Dataset dataset =
         counts_.open(run.context, Values::counts, is_pca ? Modality::genes : Modality::peaks);
-    const Embedding result = embed(run.context, dataset.counts(), embed_);
+    const Embedding result = embed_counts(run.context, dataset.counts(), embed_);
     write(run, result, dataset);
 
     const std::vector<double>& shares = result.variance_shares;

@@ -8,7 +8,7 @@ namespace cellwarp::cpu {
 namespace {
 
 /// Beyond this, 8-bit codes pass so many false candidates that 16-bit codes are faster.
-constexpr Index max_narrow_dimensions = 160;
+constexpr Index max_narrow_dimensions = 128;
 /// Covers float64 rounding in the bounds, for up to millions of dimensions.
 constexpr double rounding_allowance = 1 + 1e-9;
 /// Above the distances whose squares lose bits to underflow.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/neighbors/prefetch.hpp"
 #include "core/arithmetic.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -58,16 +59,11 @@ void squares_from(const double* origin, DeviceMatrix<const double> points,
 void squares_of_pairs(DeviceMatrix<const double> points, const std::int32_t* firsts,
                       const std::int32_t* seconds, std::span<const PointPair> pairs,
                       double* squares) {
+  constexpr std::size_t prefetch_distance = 4;
   for (std::size_t i = 0; i < pairs.size(); ++i) {
-#ifndef NOPF
-    const PointPair next = pairs[std::min(i + 4, pairs.size() - 1)];
-    for (Index j = 0; j < points.cols() + 7; j += 8) {
-      __builtin_prefetch(points.row(seconds[next.second]) + j);
-    }
-    for (Index j = 0; j < points.cols() + 7; j += 8) {
-      __builtin_prefetch(points.row(firsts[next.first]) + j);
-    }
-#endif
+    const PointPair upcoming = pairs[std::min(i + prefetch_distance, pairs.size() - 1)];
+    prefetch(points.row(firsts[upcoming.first]), points.cols());
+    prefetch(points.row(seconds[upcoming.second]), points.cols());
     squares[i] = squared_distance(points.row(firsts[pairs[i].first]),
                                   points.row(seconds[pairs[i].second]), points.cols());
   }

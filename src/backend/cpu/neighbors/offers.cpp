@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "backend/cpu/neighbors/prefetch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/neighbors/offers.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -54,15 +55,6 @@ HWY_INLINE Index count_below(const double* row, Index size, double value) {
   return count;
 }
 
-template <class T>
-HWY_INLINE void prefetch_row(const T* row, Index size) {
-  constexpr Index per_line = 64 / sizeof(T);
-  for (Index slot = 0; slot < size; slot += per_line) {
-    hwy::Prefetch(row + slot);
-  }
-  hwy::Prefetch(row + size - 1);
-}
-
 void make_offers(const NeighborLists& shared_lists, std::span<const Offer> offers) {
   constexpr std::size_t prefetch_distance = 6;
   const NeighborLists lists = shared_lists;  // a copy that the stores cannot alias
@@ -70,8 +62,8 @@ void make_offers(const NeighborLists& shared_lists, std::span<const Offer> offer
   const bool fills_vector = k > static_cast<Index>(hn::Lanes(hn::ScalableTag<std::int32_t>()));
   for (std::size_t i = 0; i < offers.size(); ++i) {
     const Index upcoming = offers[std::min(i + prefetch_distance, offers.size() - 1)].point;
-    prefetch_row(lists.squares.row(upcoming), k);
-    prefetch_row(lists.indices.row(upcoming), k);
+    prefetch(lists.squares.row(upcoming), k);
+    prefetch(lists.indices.row(upcoming), k);
 
     const auto [point, neighbor, square] = offers[i];
     double* squares = lists.squares.row(point);

@@ -81,6 +81,12 @@ struct Products {
         sums[r][1] += multiply_pairs(left, second);
       }
     }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+    // Without this, GCC keeps each 32-bit sum in two registers, and spills them in the loop.
+    for (Index r = 0; r < tile_rows; ++r) {
+      asm("" : "+v"(sums[r][0].raw), "+v"(sums[r][1].raw));
+    }
+#endif
   }
 
   /// 16-bit lanes saturate, which only raises a score; 32-bit lanes have room to spare.
@@ -186,10 +192,11 @@ struct TileColumns {
 
 /// Records hits as bits, since about every other tile has one and a branch would be mispredicted.
 template <class Lane>
-HWY_NOINLINE void mark_hits(const TileRows& rows, TileColumns<Lane>& columns, Index begin) {
+HWY_NOINLINE void mark_hits(const TileRows& rows, TileColumns<Lane>& columns, Index begin,
+                            Index end) {
   using P = Products<Lane>;
   const auto all_rows = hn::Set(P::tag, (1 << tile_rows) - 1);
-  for (Index column = begin; column < columns.block.size(); column += P::tile_columns) {
+  for (Index column = begin; column < end; column += P::tile_columns) {
     typename P::Tile sums;
     P::multiply(rows.codes, columns.block.template column<Lane>(column), columns.block.pairs, sums);
     for (Index half = 0; half < 2; ++half) {
@@ -222,34 +229,49 @@ HWY_INLINE std::uint64_t columns_with_hits(const Lane* hits) {
   return ~empty;
 }
 
+/// Appends the hits of the rows `points` in the columns from `begin` to `end`, leaving out padding
+/// and, within one block, the lower triangle.
 template <class Lane>
-void screen_pairs_as(const BlockSide& rows, const BlockSide& columns, Array<PointPair>& pairs) {
-  const bool same_block = rows.block == columns.block;
-  const Index width = columns.block->size();
-  const Index active = std::ssize(rows.active);
-  TileColumns<Lane> right(columns);
-  Index count = 0;
-  for (Index first = 0; first < active; first += tile_rows) {
-    const std::int32_t* points = &rows.active[first];
-    const Index begin = same_block ? points[0] / panel_width * panel_width : 0;
-    mark_hits(gather_rows<Lane>(rows, first), right, begin);
-
-    pairs.resize(std::max(std::ssize(pairs), count + tile_rows * right.block.padded_size()));
-    PointPair* found = pairs.data();
-    const Index real_rows = std::min(tile_rows, active - first);
-    for (Index panel = begin; panel < width; panel += panel_width) {
-      for (auto marked = columns_with_hits(&right.hits[panel]); marked != 0; marked &= marked - 1) {
-        const auto column = static_cast<std::int32_t>(panel + std::countr_zero(marked));
-        for (unsigned hits = right.hits[column]; hits != 0; hits &= hits - 1) {
-          const Index r = std::countr_zero(hits);
-          const std::int32_t row = points[std::min(r, real_rows - 1)];
-          found[count] = {row, column};
-          count += (r < real_rows) & (column < width) & (!same_block | (row < column));
-        }
+HWY_INLINE void list_hits(std::span<const std::int32_t> points, const Lane* hits, Index begin,
+                          Index end, bool same_block, Array<PointPair>& pairs) {
+  const Index real_rows = std::ssize(points);
+  Index count = std::ssize(pairs);
+  pairs.resize(count + tile_rows * std::max<Index>(0, end - begin + panel_width));
+  PointPair* found = pairs.data();
+  for (Index panel = begin; panel < end; panel += panel_width) {
+    for (auto marked = columns_with_hits(hits + panel); marked != 0; marked &= marked - 1) {
+      const auto column = static_cast<std::int32_t>(panel + std::countr_zero(marked));
+      for (unsigned rows = hits[column]; rows != 0; rows &= rows - 1) {
+        const Index r = std::countr_zero(rows);
+        const std::int32_t row = points[std::min(r, real_rows - 1)];
+        found[count] = {row, column};
+        count += (r < real_rows) & (column < end) & (!same_block | (row < column));
       }
     }
   }
   pairs.resize(count);
+}
+
+template <class Lane>
+void screen_pairs_as(const BlockSide& rows, const BlockSide& columns, Array<PointPair>& pairs) {
+  constexpr Index cached_bytes = 128 << 10;
+  const Index panel_bytes = columns.block->pairs * panel_width * Index{sizeof(Lane)};
+  const Index stretch = ceil_div(cached_bytes, panel_bytes) * panel_width;
+  const bool same_block = rows.block == columns.block;
+  const Index active = std::ssize(rows.active);
+  TileColumns<Lane> right(columns);
+  pairs.clear();
+  for (Index start = 0; start < right.block.size(); start += stretch) {
+    const Index end = std::min(right.block.size(), start + stretch);
+    for (Index first = 0; first < active; first += tile_rows) {
+      const auto points =
+          std::span(rows.active).subspan(first, std::min(tile_rows, active - first));
+      const Index diagonal = same_block ? points[0] / panel_width * panel_width : 0;
+      const Index begin = std::max(start, diagonal);
+      mark_hits(gather_rows<Lane>(rows, first), right, begin, end);
+      list_hits(points, right.hits.data(), begin, end, same_block, pairs);
+    }
+  }
 }
 
 void seed_reach(const CodedBlock& block, Index k, double* reach) {
