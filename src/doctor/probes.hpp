@@ -17,6 +17,7 @@ struct Probe {
 };
 
 // Each is defined in the file of its name.
+void add_association_probes(std::vector<Probe>& probes);
 void add_dense_probes(std::vector<Probe>& probes);
 void add_jaccard_probes(std::vector<Probe>& probes);
 void add_sparse_probes(std::vector<Probe>& probes);
@@ -28,6 +29,7 @@ inline std::vector<Probe> all_probes() {
   add_sparse_probes(probes);
   add_jaccard_probes(probes);
   add_neighbor_probes(probes);
+  add_association_probes(probes);
   return probes;
 }
 

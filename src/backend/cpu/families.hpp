@@ -5,12 +5,14 @@
 namespace cellwarp::cpu {
 
 // Each of these, in the file of its name, gives the back end one family of primitives.
+void provide_association(CpuBackend& backend);
 void provide_dense(CpuBackend& backend);
 void provide_jaccard(CpuBackend& backend);
 void provide_neighbors(CpuBackend& backend);
 void provide_sparse(CpuBackend& backend);
 
 inline void provide_families(CpuBackend& backend) {
+  provide_association(backend);
   provide_dense(backend);
   provide_jaccard(backend);
   provide_neighbors(backend);

@@ -1,0 +1,268 @@
+#include "backend/cpu/scan_plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "backend/cpu/rounded_variants.hpp"
+
+namespace cellwarp::cpu {
+namespace {
+
+constexpr Index max_plan_rows = 6144;
+constexpr Index parent_lookback = 192;
+constexpr Index rows_per_task = 128;
+
+/// Rounding a panel puts an error on a score whose standard deviation is at most 0.41 times the
+/// variant's length, and whose tails are lighter than Gaussian. This is over seven of those.
+constexpr float slack_per_length = 3;
+/// For the rounding of weights, of the final shift and of the bound itself.
+constexpr float fixed_slack = 2;
+
+struct Parent {
+  std::int32_t row;
+  std::int32_t distance;
+};
+
+/// The nearest of the rows just before `row`, or the row of zeros.
+Parent nearest_parent(const RoundedVariants& rounded, Index row, Index zero_row) {
+  const std::int32_t copies = rounded[row].copies;
+  const Index words = rounded.plane_words();
+  const std::uint64_t* own = rounded.planes(row).data();
+  Parent best = {static_cast<std::int32_t>(zero_row), copies};
+  const Index first = std::max<Index>(0, row - parent_lookback);
+  for (Index other = row - 1; other >= first && best.distance > 0; --other) {
+    if (rounded[other].needs_products ||
+        std::abs(rounded[other].copies - copies) >= best.distance) {
+      continue;
+    }
+    const std::uint64_t* theirs = rounded.planes(other).data();
+    std::int32_t distance = 0;
+    for (Index word = 0; word < words && distance < best.distance; ++word) {
+      distance += std::popcount(own[word] ^ theirs[word]) +
+                  std::popcount(own[words + word] ^ theirs[words + word]);
+    }
+    if (distance < best.distance) {
+      best = {static_cast<std::int32_t>(other), distance};
+    }
+  }
+  return best;
+}
+
+/// Writes the donors who have a copy in `row` that they lack in `other`, and returns their number.
+std::int32_t list_extra_copies(const RoundedVariants& rounded, Index row, Index other,
+                               DonorIndex* donors) {
+  const Index words = rounded.plane_words();
+  std::int32_t count = 0;
+  for (Index word = 0; word < 2 * words; ++word) {
+    const Index first_donor = (word < words ? word : word - words) * 64;
+    std::uint64_t extra = rounded.planes(row)[word] & ~rounded.planes(other)[word];
+    for (; extra != 0; extra &= extra - 1) {
+      donors[count++] = static_cast<DonorIndex>(first_donor + std::countr_zero(extra));
+    }
+  }
+  return count;
+}
+
+/// Five bits read as digits in base 3.
+constexpr std::array<std::uint8_t, 32> ternary_value = [] {
+  std::array<std::uint8_t, 32> values{};
+  for (int bits = 1; bits < 32; ++bits) {
+    values[bits] = static_cast<std::uint8_t>(3 * values[bits / 2] + bits % 2);
+  }
+  return values;
+}();
+
+std::uint64_t bits_from(std::span<const std::uint64_t> plane, Index first) {
+  const Index word = first / 64;
+  const Index shift = first % 64;
+  const bool straddles = shift > 0 && word + 1 < std::ssize(plane);
+  return plane[word] >> shift | (straddles ? plane[word + 1] << (64 - shift) : 0);
+}
+
+std::uint64_t table_key(std::span<const std::uint64_t> planes, Index pass) {
+  constexpr std::uint64_t units_per_row = panel_width * sizeof(std::int16_t) / 8;
+  std::uint64_t carriers = bits_from(planes.first(planes.size() / 2), pass * donors_per_pass);
+  std::uint64_t homozygotes = bits_from(planes.last(planes.size() / 2), pass * donors_per_pass);
+  std::uint64_t key = 0;
+  for (Index table = 0; table < tables_per_pass; ++table) {
+    const std::uint64_t entry = ternary_value[carriers % 32] + ternary_value[homozygotes % 32];
+    key |= (table * table_rows + entry) * units_per_row << (16 * table);
+    carriers >>= donors_per_table;
+    homozygotes >>= donors_per_table;
+  }
+  return key;
+}
+
+class Planner {
+ public:
+  Planner(Workers workers, const ScaledGenotypes& genotypes, std::span<const Index> variants)
+      : workers_(workers), input_(genotypes), rounded_(workers, genotypes.genotypes, variants) {
+    plan_.donors = genotypes.genotypes.donors();
+    plan_.variants.assign(variants.begin(), variants.end());
+    plan_.gains.resize(variants.size());
+    plan_.margins.resize(variants.size());
+    plan_.copy_of.assign(variants.size(), -1);
+  }
+
+  ScanPlan build() && {
+    find_parents();
+    choose_routes();
+    list_differences();
+    make_table_keys();
+    make_product_weights();
+    return std::move(plan_);
+  }
+
+ private:
+  template <class Body>
+  void for_each(Index count, const Body& body) const {
+    parallel_ranges(workers_, count, rows_per_task, [&](Index begin, Index end, int) {
+      for (Index i = begin; i < end; ++i) {
+        body(i);
+      }
+    });
+  }
+
+  void find_parents() {
+    parents_.assign(plan_.size(), {});
+    for_each(plan_.size(), [&](Index row) {
+      if (!rounded_[row].needs_products) {
+        parents_[row] = nearest_parent(rounded_, row, plan_.size());
+      }
+    });
+  }
+
+  /// A look-up costs as much as one difference, and building a table row about twice that.
+  void choose_routes() {
+    const Index lookups = ceil_div(plan_.donors, donors_per_pass) * tables_per_pass;
+    Index saving = 0;
+    for (const Parent& parent : parents_) {
+      saving += std::max<Index>(0, parent.distance - lookups);
+    }
+    const bool use_tables = saving > 2 * table_rows * lookups;
+
+    for (std::int32_t row = 0; row < plan_.size(); ++row) {
+      if (rounded_[row].needs_products) {
+        plan_.product_targets.push_back(row);
+        continue;
+      }
+      if (use_tables && parents_[row].distance > lookups) {
+        plan_.table_targets.push_back(row);
+      } else {
+        plan_.differences.push_back({row, parents_[row].row, 0, 0});
+      }
+      finish_rounded_row(row);
+    }
+  }
+
+  void finish_rounded_row(std::int32_t row) {
+    const RoundedVariant& variant = rounded_[row];
+    const auto count = static_cast<std::int32_t>(variant.remainders.size());
+    if (count > 0) {
+      plan_.remainder_steps.push_back({row, count});
+      plan_.remainders.insert(plan_.remainders.end(), variant.remainders.begin(),
+                              variant.remainders.end());
+    }
+    set_bound(row, 1, variant.length, 0.5F * static_cast<float>(count));
+    plan_.longest_variant = std::max(plan_.longest_variant, variant.length);
+
+    const auto [parent, distance] = parents_[row];
+    if (distance == 0 && parent < row && count == 0 && rounded_[parent].remainders.empty() &&
+        input_.genotypes.means[plan_.variants[row]] ==
+            input_.genotypes.means[plan_.variants[parent]] &&
+        plan_.gains[row] == plan_.gains[parent]) {
+      plan_.copy_of[row] = parent;
+    }
+  }
+
+  /// For a variant that is scored in multiples of `unit`, in which it has this `length`.
+  void set_bound(Index row, float unit, float length, float extra_slack) {
+    plan_.gains[row] = input_.scales[plan_.variants[row]] * unit;
+    plan_.margins[row] = (slack_per_length * length + fixed_slack + extra_slack) * plan_.gains[row];
+  }
+
+  void list_differences() {
+    std::vector<Index> offsets = {0};
+    for (const DifferenceStep& step : plan_.differences) {
+      offsets.push_back(offsets.back() + parents_[step.row].distance);
+    }
+    plan_.difference_donors.resize(offsets.back());
+    for_each(std::ssize(plan_.differences), [&](Index i) {
+      DifferenceStep& step = plan_.differences[i];
+      DonorIndex* donors = plan_.difference_donors.data() + offsets[i];
+      step.added = list_extra_copies(rounded_, step.row, step.parent, donors);
+      step.removed = list_extra_copies(rounded_, step.parent, step.row, donors + step.added);
+    });
+  }
+
+  void make_table_keys() {
+    const Index targets = std::ssize(plan_.table_targets);
+    plan_.table_keys = Matrix<std::uint64_t>(ceil_div(plan_.donors, donors_per_pass), targets);
+    for_each(targets, [&](Index target) {
+      for (Index pass = 0; pass < plan_.table_keys.rows(); ++pass) {
+        plan_.table_keys(pass, target) =
+            table_key(rounded_.planes(plan_.table_targets[target]), pass);
+      }
+    });
+  }
+
+  void make_product_weights() {
+    const Index targets = std::ssize(plan_.product_targets);
+    plan_.product_weights =
+        Matrix<std::int16_t>(round_up(targets, product_tile_rows), round_up(plan_.donors, 2), 0);
+    std::vector<float> lengths(targets);
+    for_each(targets, [&](Index target) { lengths[target] = make_product_row(target); });
+    for (const float length : lengths) {
+      plan_.longest_variant = std::max(plan_.longest_variant, length);
+    }
+  }
+
+  /// Scales the centred variant so that its largest value is 1, and returns its length then.
+  float make_product_row(Index target) {
+    const Index row = plan_.product_targets[target];
+    Array<float> centred(plan_.donors);
+    for (Index i = 0; i < plan_.donors; ++i) {
+      centred[i] = static_cast<float>(input_.genotypes.centred(plan_.variants[row], i));
+    }
+    float largest = 1e-12F;
+    float squares = 0;
+#pragma omp simd reduction(max : largest) reduction(+ : squares)
+    for (Index i = 0; i < plan_.donors; ++i) {
+      largest = std::max(largest, std::fabs(centred[i]));
+      squares += centred[i] * centred[i];
+    }
+    const float factor = (1 << product_weight_bits) / largest;
+    std::int16_t* weights = &plan_.product_weights(target, 0);
+    for (Index i = 0; i < plan_.donors; ++i) {
+      weights[i] = static_cast<std::int16_t>(std::nearbyint(centred[i] * factor));
+    }
+    const float length = std::sqrt(squares) / largest;
+    set_bound(row, largest, length, 0);
+    return length;
+  }
+
+  Workers workers_;
+  const ScaledGenotypes& input_;
+  RoundedVariants rounded_;
+  std::vector<Parent> parents_;
+  ScanPlan plan_;
+};
+
+}  // namespace
+
+std::vector<ScanPlan> plan_scan(Workers workers, const ScaledGenotypes& genotypes,
+                                std::span<const Index> variants) {
+  const Index total = std::ssize(variants);
+  const Index count = ceil_div(total, max_plan_rows);
+  std::vector<ScanPlan> plans;
+  for (Index i = 0; i < count; ++i) {
+    const Index begin = total * i / count;
+    const Index end = total * (i + 1) / count;
+    plans.push_back(Planner(workers, genotypes, variants.subspan(begin, end - begin)).build());
+  }
+  return plans;
+}
+
+}  // namespace cellwarp::cpu

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backend/association.hpp"
+#include "cellwarp/matrix.hpp"
+#include "core/parallel.hpp"
+
+// The CPU scores variants against panels of 64 unit vectors that are rounded to int16. A panel has
+// one row for each donor, so a variant's scores are a sum of rows, and a plan says which. It picks
+// the cheapest of three routes for each variant:
+//
+//   differences  the scores of a nearby variant in LD, plus and minus a few rows;
+//   tables       one look-up for each five donors, in tables of all 243 sums of their rows;
+//   products     16-bit multiplications, for variants with many fractional dosages.
+//
+// Sums wrap around, which is harmless when the final score fits. The rows of a panel add to zero,
+// so adding a constant to a variant changes nothing, and counting the other allele changes only the
+// sign.
+
+namespace cellwarp::cpu {
+
+inline constexpr Index panel_width = 64;
+inline constexpr Index donors_per_table = 5;
+inline constexpr Index table_rows = 243;
+inline constexpr Index tables_per_pass = 4;
+inline constexpr Index donors_per_pass = donors_per_table * tables_per_pass;
+/// The weights of the product route are at most 1, with this many binary places.
+inline constexpr int product_weight_bits = 14;
+inline constexpr Index product_tile_rows = 4;
+
+struct DifferenceStep {
+  std::int32_t row;
+  /// An earlier row, or `ScanPlan::size()` for a row of zeros.
+  std::int32_t parent;
+  std::int32_t added;
+  std::int32_t removed;
+};
+
+/// What rounding a dosage, or the mean that fills a missing call, to a whole number left over.
+struct Remainder {
+  DonorIndex donor;
+  /// With 15 binary places.
+  std::int16_t weight;
+};
+
+struct RemainderStep {
+  std::int32_t row;
+  std::int32_t count;
+};
+
+/// How to score a run of variants, each into its own row.
+struct ScanPlan {
+  Index size() const { return std::ssize(variants); }
+
+  Index donors = 0;
+  /// The variant of each row.
+  std::vector<Index> variants;
+
+  /// For a panel rounded at some scale, scale * |r| <= |score| * gain + margin.
+  Array<float> gains;
+  Array<float> margins;
+  /// An earlier row with the very same values, or -1.
+  std::vector<std::int32_t> copy_of;
+  /// No score exceeds this times the scale.
+  float longest_variant = 0;
+
+  std::vector<DifferenceStep> differences;
+  /// For each step in turn, the donors to add and then those to remove.
+  Array<DonorIndex> difference_donors;
+
+  std::vector<std::int32_t> table_targets;
+  /// Passes x targets: a 16-bit offset into the pass's tables, in 8-byte units, for each table.
+  Matrix<std::uint64_t> table_keys;
+
+  std::vector<RemainderStep> remainder_steps;
+  std::vector<Remainder> remainders;
+
+  std::vector<std::int32_t> product_targets;
+  /// Targets x donors, padded with zeros to whole tiles and to whole pairs of donors.
+  Matrix<std::int16_t> product_weights;
+};
+
+/// Plans the scan of `variants`, which increase, in runs whose scores stay in the cache.
+std::vector<ScanPlan> plan_scan(Workers workers, const ScaledGenotypes& genotypes,
+                                std::span<const Index> variants);
+
+}  // namespace cellwarp::cpu

@@ -1,0 +1,180 @@
+#include <glob.h>
+#include <htslib/hts.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/fail.hpp"
+#include "core/file.hpp"
+#include "core/stage.hpp"
+#include "core/text.hpp"
+#include "io/genotypes/genotype_file.hpp"
+#include "io/genotypes/hts_stream.hpp"
+#include "io/name_join.hpp"
+
+namespace cellwarp {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The file with the calls, for a PLINK set that is named by a companion or by its prefix.
+fs::path main_file(fs::path path) {
+  std::error_code ignored;
+  if (path.extension() == ".bim" || path.extension() == ".fam") {
+    return path.replace_extension(".bed");
+  }
+  if (!fs::exists(path, ignored) && fs::exists(path.string() + ".bed", ignored)) {
+    return path.string() + ".bed";
+  }
+  return path;
+}
+
+std::unique_ptr<io::GenotypeFile> open_by_content(const Context& context, const fs::path& path,
+                                                  const GenotypeOptions& options) {
+  if (File::open(path).read_start(2) == "\x6c\x1b") {
+    return io::open_plink1(context, path);
+  }
+  htsFormat format{};
+  if (hts_detect_format(io::open_hts_stream(path).get(), &format) == 0 && format.format == bcf) {
+    return io::open_bcf(context, path, options);
+  }
+  if (std::string_view line; !io::LineReader(path).next(line) || format.format == bed) {
+    fail_input("{} holds no genotypes. Give a VCF, BCF or PLINK file", path.string());
+  }
+  return io::open_vcf(context, path, options);
+}
+
+template <class Code>
+void reorder_samples(Matrix<Code>& values, std::span<const Index> order) {
+  std::vector<Code> original(values.cols());
+  for (Index row = 0; row < values.rows(); ++row) {
+    std::ranges::copy(values.row(row), original.begin());
+    for (Index sample = 0; sample < values.cols(); ++sample) {
+      values(row, sample) = original[order[sample]];
+    }
+  }
+}
+
+/// Several files in turn, with the samples in the order of the first.
+class GenotypeFiles final : public GenotypeSource {
+ public:
+  GenotypeFiles(const Context& context, std::vector<fs::path> paths, const GenotypeOptions& options)
+      : context_(context), paths_(std::move(paths)), options_(options) {
+    // A fault in the last file should show now, not after hours.
+    for (std::size_t i = 0; i < paths_.size(); ++i) {
+      open(i);
+    }
+    if (paths_.size() > 1) {
+      open(0);
+    }
+  }
+
+  std::string name() const override { return paths_[current_].string(); }
+  const std::vector<std::string>& samples() const override { return samples_; }
+  GenotypeReport report() const override { return report_; }
+
+  bool next(GenotypeBlock& block) override {
+    const Stage stage(context_, "read");
+    do {
+      block = {};
+      if (!file_->next(block, report_)) {
+        if (current_ + 1 == paths_.size()) {
+          return false;
+        }
+        open(current_ + 1);
+      }
+    } while (block.variants.empty());
+    if (!std::ranges::is_sorted(order_)) {
+      reorder_samples(block.calls, order_);
+      reorder_samples(block.dosages, order_);
+    }
+    return true;
+  }
+
+  void rewind() override {
+    if (report_.records > 0) {
+      const Stage stage(context_, "read");
+      report_ = {};
+      open(0);
+    }
+  }
+
+ private:
+  void open(std::size_t number) {
+    current_ = number;
+    file_ = open_by_content(context_, paths_[number], options_);
+    const std::vector<std::string>& found = file_->samples();
+    if (found.empty()) {
+      fail_input("{} lists no samples. Give a file with genotypes, not sites alone", name());
+    }
+    if (const std::optional<Index> repeat = find_repeat(found)) {
+      fail_input("{} lists the sample {} twice. Keep one genotype for each donor", name(),
+                 in_quotes(found[*repeat]));
+    }
+    if (samples_.empty()) {
+      samples_ = found;
+    }
+    order_ = io::match_names(samples_, found);
+    if (found.size() != samples_.size() || std::ranges::count(order_, -1) > 0) {
+      fail_input(
+          "{} ({} samples) and {} ({}) do not hold the same samples. Subset them to the same "
+          "donors, or analyse them in separate runs",
+          name(), found.size(), paths_[0].string(), samples_.size());
+    }
+  }
+
+  const Context& context_;
+  std::vector<fs::path> paths_;
+  GenotypeOptions options_;
+  std::vector<std::string> samples_;
+  std::size_t current_ = 0;
+  std::unique_ptr<io::GenotypeFile> file_;
+  /// Where each of `samples_` is in the current file.
+  std::vector<Index> order_;
+  GenotypeReport report_;
+};
+
+/// The files that a name with wildcards stands for, with chr2 before chr10.
+std::vector<fs::path> expand(const fs::path& pattern) {
+  glob_t matches{};
+  std::error_code ignored;
+  std::vector<fs::path> paths;
+  if (!fs::exists(pattern, ignored) && glob(pattern.c_str(), 0, nullptr, &matches) == 0) {
+    paths.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  }
+  globfree(&matches);
+  std::erase_if(paths, [](const fs::path& path) {
+    return path.extension() == ".tbi" || path.extension() == ".csi" || path.extension() == ".log";
+  });
+  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  });
+  return paths.empty() ? std::vector{pattern} : paths;
+}
+
+}  // namespace
+
+std::string io::name_by_position(std::string_view chromosome, const Variant& variant) {
+  return fmt::format("{}:{}:{}:{}", chromosome, variant.position, variant.other_allele,
+                     variant.effect_allele);
+}
+
+std::unique_ptr<GenotypeSource> open_genotypes(const Context& context,
+                                               const std::vector<fs::path>& paths,
+                                               const GenotypeOptions& options) {
+  const Stage stage(context, "read");
+  std::vector<fs::path> files;
+  for (const fs::path& pattern : paths) {
+    for (const fs::path& path : expand(pattern)) {
+      if (const fs::path file = main_file(path); std::ranges::count(files, file) == 0) {
+        files.push_back(file);
+      }
+    }
+  }
+  if (files.empty()) {
+    fail_input("no genotype file was given");
+  }
+  return std::make_unique<GenotypeFiles>(context, std::move(files), options);
+}
+
+}  // namespace cellwarp
