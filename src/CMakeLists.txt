@@ -11,6 +11,7 @@ set_source_files_properties(core/version.cpp PROPERTIES
 
 target_compile_features(cellwarp PUBLIC cxx_std_20)
 target_include_directories(cellwarp PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(cellwarp SYSTEM PRIVATE ${CELLWARP_SPECTRA})
 target_compile_definitions(cellwarp PRIVATE EIGEN_DONT_PARALLELIZE)
 target_link_options(cellwarp PRIVATE LINKER:--no-undefined LINKER:--as-needed
   LINKER:-Bsymbolic-functions)

@@ -10,12 +10,14 @@ namespace cellwarp::cli {
 // Each is defined in commands/, in the file of its name.
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> embed_command();
+std::unique_ptr<Command> hotspot_command();
 std::unique_ptr<Command> knn_command();
 std::unique_ptr<Command> simulate_command();
 
 /// In the order of the help.
 inline std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(hotspot_command());
   commands.push_back(embed_command());
   commands.push_back(knn_command());
   commands.push_back(simulate_command());

@@ -9,14 +9,18 @@ void provide_association(CpuBackend& backend);
 void provide_dense(CpuBackend& backend);
 void provide_jaccard(CpuBackend& backend);
 void provide_neighbors(CpuBackend& backend);
+void provide_residuals(CpuBackend& backend);
 void provide_sparse(CpuBackend& backend);
+void provide_tiles(CpuBackend& backend);
 
 inline void provide_families(CpuBackend& backend) {
   provide_association(backend);
   provide_dense(backend);
   provide_jaccard(backend);
   provide_neighbors(backend);
+  provide_residuals(backend);
   provide_sparse(backend);
+  provide_tiles(backend);
 }
 
 }  // namespace cellwarp::cpu

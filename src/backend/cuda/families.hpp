@@ -9,14 +9,18 @@ void provide_association(CudaBackend& backend);
 void provide_dense(CudaBackend& backend);
 void provide_jaccard(CudaBackend& backend);
 void provide_neighbors(CudaBackend& backend);
+void provide_residuals(CudaBackend& backend);
 void provide_sparse(CudaBackend& backend);
+void provide_tiles(CudaBackend& backend);
 
 inline void provide_families(CudaBackend& backend) {
   provide_association(backend);
   provide_dense(backend);
   provide_jaccard(backend);
   provide_neighbors(backend);
+  provide_residuals(backend);
   provide_sparse(backend);
+  provide_tiles(backend);
 }
 
 }  // namespace cellwarp::gpu

@@ -1,0 +1,100 @@
+#include "hotspot/gene_batches.hpp"
+
+#include <algorithm>
+
+#include "core/entry_store.hpp"
+#include "core/sparse_rows.hpp"
+
+namespace cellwarp::hotspot {
+namespace {
+
+void append_rows(SparseMatrix& matrix, SparseView rows) {
+  const Index start = matrix.entries();
+  for (Index row = 0; row < rows.rows; ++row) {
+    matrix.offsets.push_back(start + rows.offsets[row + 1] - rows.offsets[0]);
+  }
+  matrix.indices.resize(matrix.entries());
+  matrix.values.resize(matrix.entries());
+  std::copy_n(rows.indices + rows.offsets[0], rows.entries(), matrix.indices.data() + start);
+  std::copy_n(rows.values + rows.offsets[0], rows.entries(), matrix.values.data() + start);
+}
+
+std::unique_ptr<CountSource> copy_genes(const Context& context, const CountSource& genes) {
+  auto store = std::make_unique<EntryStore>(context, Axis::features, genes.shape().cells,
+                                            EntryStore::Order::canonical);
+  genes.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+    const SparseView rows = block.matrix;
+    store->add(make_run(block.first, block.first + rows.rows, [&](auto emit) {
+      for (Index row = 0; row < rows.rows; ++row) {
+        for (Index entry = rows.offsets[row]; entry < rows.offsets[row + 1]; ++entry) {
+          emit(block.first + row, rows.indices[entry], rows.values[entry]);
+        }
+      }
+    }));
+  });
+  store->extend_to(genes.shape().features);
+  return store;
+}
+
+}  // namespace
+
+void scan_batches(const Context& context, const CountSource& genes, Index first,
+                  const BatchSizes& sizes, const std::function<void(const CountBlock&)>& visit) {
+  const CountShape shape = genes.shape();
+  SparseMatrix copied{.cols = shape.cells};
+  // Reserved pages cost nothing until they are touched, and growing would hold two copies.
+  const Index room = std::min({shape.entries, sizes.genes * shape.cells, sizes.max_copied_entries});
+  copied.indices.reserve(room);
+  copied.values.reserve(room);
+
+  Index next = first;
+  const auto visit_copied = [&] {
+    if (copied.rows() > 0) {
+      visit({next - copied.rows(), copied});
+      copied.offsets.resize(1);
+    }
+  };
+
+  genes.scan(context, sizes.block_entries, [&](const CountBlock& block) {
+    const Index end = block.first + block.matrix.rows;
+    while (next < end) {
+      const SparseView rest = block.matrix.row_range(next - block.first, end - next);
+      const Index whole = end == shape.features ? rest.rows : rest.rows / sizes.genes * sizes.genes;
+      if (copied.rows() == 0 && whole > 0) {
+        visit({next, rest.row_range(0, whole)});
+        next += whole;
+        continue;
+      }
+      const SparseView piece = rest.row_range(0, std::min(rest.rows, sizes.genes - copied.rows()));
+      if (piece.entries() > sizes.max_copied_entries - copied.entries()) {
+        visit_copied();
+      }
+      append_rows(copied, piece);
+      next += piece.rows;
+      if (copied.rows() == sizes.genes) {
+        visit_copied();
+      }
+    }
+  });
+  visit_copied();
+}
+
+GeneSubset::GeneSubset(const Context& context, const CountSource& counts,
+                       std::span<const Index> genes, Storage storage)
+    : genes_(genes.begin(), genes.end()) {
+  std::ranges::sort(genes_);
+  genes_.erase(std::unique(genes_.begin(), genes_.end()), genes_.end());
+  kept_ = keep_features(counts, genes_);
+  const bool needs_copy = storage == Storage::copy && counts.shape().axis == Axis::features;
+  rows_ = needs_copy ? copy_genes(context, *kept_) : orient(context, *kept_, Axis::features);
+}
+
+std::vector<Index> GeneSubset::rows_of(std::span<const Index> genes) const {
+  std::vector<Index> rows;
+  for (const Index gene : genes) {
+    rows.push_back(std::ranges::lower_bound(genes_, gene) - genes_.begin());
+  }
+  return rows;
+}
+
+}  // namespace cellwarp::hotspot

@@ -1,0 +1,120 @@
+#include "hotspot/gene_tiles.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/machine.hpp"
+#include "core/sparse_rows.hpp"
+#include "hotspot/gene_batches.hpp"
+
+namespace cellwarp::hotspot {
+namespace {
+
+/// Each held tile is then read from memory once for four products.
+constexpr Index max_chunk_tiles = 4;
+/// A chunk's residuals, their product with the graph, and its sparse counts if none is zero.
+constexpr Index copies_of_chunk = 4;
+
+}  // namespace
+
+GeneTotals::GeneTotals(Backend& backend, Index genes)
+    : host_fits_(genes),
+      host_sums_(4, genes),
+      fits_(backend, host_fits_),
+      sums_(backend, host_sums_.view()) {}
+
+DeviceMatrix<double> GeneTotals::residual_sums(Index first, Index count) const {
+  return sums_.matrix().row_range(0, 2).col_range(first, count);
+}
+
+DeviceMatrix<double> GeneTotals::smoothed_sums(Index first, Index count) const {
+  return sums_.matrix().row_range(2, 2).col_range(first, count);
+}
+
+void GeneTotals::fetch() const {
+  fits_.fetch();
+  sums_.fetch();
+  std::ranges::for_each(host_fits_, check_fit);
+}
+
+GeneTiles::GeneTiles(const Context& context, const CellGraph& graph, const CellModel& model)
+    : context_(context),
+      cells_(graph.cells()),
+      residualizer_(context.backend(), model, graph.node_of_cell()),
+      graph_(context.backend(), graph.weights()) {}
+
+TilePlan GeneTiles::plan(Index genes) const {
+  const Index width = primitives().tile_width();
+  const Index tile_bytes = cells_ * width * Index{sizeof(float)};
+  // The rest is for blocks of counts and for partial sums.
+  const Index usable = context_.backend().available_bytes(context_.memory_available()) / 4 * 3;
+  const Index tiles = usable / tile_bytes;
+  if (tiles < copies_of_chunk + 1) {
+    fail_input("comparing genes over {} cells needs {} of free memory on {}; raise --memory",
+               cells_, format_bytes((copies_of_chunk + 1) * tile_bytes / 3 * 4), context_.device());
+  }
+  const Index chunk = std::clamp<Index>(tiles / (4 * copies_of_chunk), 1, max_chunk_tiles);
+  const Index held = (tiles - copies_of_chunk * chunk) / chunk * chunk;
+  return {chunk * width,
+          std::min(held * width, round_up(std::max<Index>(genes, 1), chunk * width))};
+}
+
+void GeneTiles::for_each_chunk(const CountSource& genes, Index first, Index end,
+                               const TilePlan& plan, DeviceSpan<GeneFit> fits,
+                               const Visitor& visit) const {
+  Backend& backend = context_.backend();
+  auto& primitives = backend.primitives<ResidualPrimitives>();
+  const TileBuffer buffer = allocate(std::min(plan.chunk_genes, end - first));
+  // One dense chunk's entries, of which a source may hold two copies, fit in what `plan` leaves.
+  const Index block_entries =
+      std::min(default_block_entries(context_), plan.chunk_genes * cells_ / 4);
+
+  scan_batches(
+      context_, genes, first, {plan.chunk_genes, block_entries}, [&](const CountBlock& batch) {
+        const Index batch_end = std::min(end, batch.first + batch.matrix.rows);
+        for (Index gene = batch.first; gene < batch_end; gene += plan.chunk_genes) {
+          const Index count = std::min(plan.chunk_genes, batch_end - gene);
+          const DeviceSparseInput chunk(backend, batch.matrix.row_range(gene - batch.first, count));
+          const DeviceTiles<float> residuals = buffer.genes(0, count);
+          primitives.fit(chunk.view(), residualizer_.fit_design(), fits.subspan(gene, count));
+          primitives.expand(chunk.view(), fits.subspan(gene, count), residualizer_.rows(),
+                            residuals);
+          visit(gene, residuals);
+        }
+      });
+}
+
+void GeneTiles::smooth(DeviceMatrix<const float> values, DeviceMatrix<float> smoothed,
+                       const PanelUpdate& update) const {
+  context_.backend().primitives<SparsePrimitives>().multiply(graph_.view(), values, smoothed,
+                                                             update);
+}
+
+void GeneTiles::smooth(DeviceTiles<const float> values, DeviceTiles<float> smoothed,
+                       const PanelUpdate& update) const {
+  for (Index tile = 0; tile < values.count(); ++tile) {
+    smooth(values.tile(tile), smoothed.tile(tile), update);
+  }
+}
+
+void GeneTiles::multiply_lower(DeviceTiles<const float> left, Index first,
+                               DeviceTiles<const float> held, Index first_held,
+                               DeviceMatrix<double> products) const {
+  const DeviceMatrix<double> rows = products.row_range(first, left.cols());
+  const Index before = std::min(first - first_held, held.cols());
+  primitives().column_products(left, held.col_range(0, before), ProductPart::whole,
+                               rows.col_range(first_held, before));
+  if (before < held.cols()) {
+    primitives().column_products(left, held.col_range(before, left.cols()),
+                                 ProductPart::lower_tiles, rows.col_range(first, left.cols()));
+  }
+}
+
+void require_memory(const Context& context, Index bytes, std::string_view what) {
+  if (bytes > context.memory_available()) {
+    fail_input("{} need {}, more than is left of the budget; ask for fewer or raise --memory", what,
+               format_bytes(bytes));
+  }
+}
+
+}  // namespace cellwarp::hotspot
