@@ -173,6 +173,22 @@ void shape_block(SparseMatrix& block, const Index* offsets, Index first, Index l
   make_room(block, block.entries());
 }
 
+bool is_canonical(Workers workers, SparseView matrix) {
+  std::atomic<bool> all_rows_are = true;
+  const auto check_rows = [&](Index begin, Index end, int /*worker*/) {
+    for (Index i = begin; i < end && all_rows_are; ++i) {
+      const std::span<const std::int32_t> indices = matrix.row_indices(i);
+      const bool is_inside =
+          indices.empty() || (indices.front() >= 0 && indices.back() < matrix.cols);
+      if (!is_inside || !is_ordered(indices, std::less()) || has_zero(matrix.row_values(i))) {
+        all_rows_are = false;
+      }
+    }
+  };
+  parallel_rows(workers, matrix.offsets, matrix.rows, entries_per_task, check_rows);
+  return all_rows_are;
+}
+
 std::optional<StrayIndex> try_canonicalize(Workers workers, SparseMatrix& matrix) {
   Array<Index> lengths(matrix.rows());
   std::vector<RowSorter> sorters(workers.count, RowSorter(matrix.cols));

@@ -53,6 +53,9 @@ void shape_block(SparseMatrix& block, const Index* offsets, Index first, Index l
 /// Sets `matrix` to have room for `entries`, without copying the old ones when it grows.
 void make_room(SparseMatrix& matrix, Index entries);
 
+/// Whether the rows are as CountBlock describes, with every index inside the matrix.
+bool is_canonical(Workers workers, SparseView matrix);
+
 struct StrayIndex {
   Index row;
   Index index;

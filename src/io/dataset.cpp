@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/matrix_market.hpp"
+#include "io/memory_folder.hpp"
 #include "io/name_join.hpp"
 #include "io/table_reader.hpp"
 
@@ -32,6 +33,11 @@ Contents read_hierarchy(const Context& context, const io::NodePtr& root,
 
 Contents read_contents(const Context& context, const std::filesystem::path& path,
                        const DatasetOptions& options) {
+  if (io::MemoryFolder* folder = io::MemoryFolder::holding(path)) {
+    if (const io::NodePtr root = folder->hierarchy(path)) {
+      return read_hierarchy(context, root, options);
+    }
+  }
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   if (std::filesystem::is_fifo(path, ignored)) {

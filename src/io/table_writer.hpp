@@ -1,8 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +14,7 @@
 
 #include "cellwarp/context.hpp"
 #include "cellwarp/matrix.hpp"
+#include "io/memory_folder.hpp"
 #include "io/number_format.hpp"
 #include "io/output_file.hpp"
 
@@ -19,18 +23,25 @@ namespace cellwarp::io {
 /// Tab-separated text under construction. Each call adds one field to the current row.
 class alignas(64) Row {  // Threads' rows do not share a cache line.
  public:
+  /// A typed row holds the values themselves, for a table in memory; see `TableWriter::make_row`.
+  explicit Row(bool is_typed = false) : is_typed_(is_typed) {}
+
   /// Quoted if it holds a tab, a line break or a quote. Text that a spreadsheet would run as a
   /// formula gets a leading apostrophe, which TableReader removes again.
   Row& text(std::string_view value);
 
   /// Seven significant digits; NaN is written as NA.
   Row& number(double value) {
-    return finish_field(format_number(reserve(max_number_bytes), value));
+    return is_typed_ ? exact(value) : finish_field(format_number(reserve(max_number_bytes), value));
   }
   /// As many digits as it takes to read the same double back.
-  Row& exact(double value) { return finish_field(format_exact(reserve(max_number_bytes), value)); }
+  Row& exact(double value) {
+    return is_typed_ ? typed(FieldType::real, std::bit_cast<Index>(value))
+                     : finish_field(format_exact(reserve(max_number_bytes), value));
+  }
   Row& integer(Index value) {
-    return finish_field(format_integer(reserve(max_number_bytes), value));
+    return is_typed_ ? typed(FieldType::integer, value)
+                     : finish_field(format_integer(reserve(max_number_bytes), value));
   }
   template <class T>
   Row& numbers(std::span<T> values) {
@@ -43,9 +54,9 @@ class alignas(64) Row {  // Threads' rows do not share a cache line.
     }
     return *this;
   }
-  Row& missing() { return formatted("NA"); }
+  Row& missing() { return is_typed_ ? typed(FieldType::missing, 0) : formatted("NA"); }
 
-  /// Adds fields that an earlier Row gave as `str()`, for text that many rows repeat.
+  /// Adds fields that another row of the table gave as `str()`, for text that many rows repeat.
   Row& formatted(std::string_view fields) {
     return finish_field(std::copy(fields.begin(), fields.end(), reserve(fields.size())));
   }
@@ -77,12 +88,21 @@ class alignas(64) Row {  // Threads' rows do not share a cache line.
     return *this;
   }
 
+  Row& typed(FieldType type, Index word, std::string_view text = {}) {
+    char* field = reserve(1 + sizeof(word) + text.size());
+    *field = static_cast<char>(type);
+    std::memcpy(field + 1, &word, sizeof(word));
+    return finish_field(std::copy(text.begin(), text.end(), field + 1 + sizeof(word)));
+  }
+
   std::string buffer_;
   std::size_t size_ = 0;
+  bool is_typed_;
 };
 
 /// Writes a tab-separated table, as BGZF if the name ends in `.gz`. The file's bytes depend
-/// neither on the number of threads nor on how the rows are divided between calls.
+/// neither on the number of threads nor on how the rows are divided between calls. Below a
+/// MemoryFolder there is no file, and the folder gets the values as typed columns.
 ///
 ///     TableWriter table(context, folder / "genes.tsv", {"gene", "pval"});
 ///     table.write_rows(n, [&](Index i, Row& row) { row.text(genes[i]).number(pvals[i]); });
@@ -100,12 +120,19 @@ class TableWriter {
   /// the threads' tasks, and by default is the width of the header.
   void write_rows(Index count, const Formatter& format, Index fields_per_item = 0);
 
+  /// A row in which to prepare fields for `Row::formatted`.
+  Row make_row() const { return Row(columns_.has_value()); }
+
   /// Must be called, or the file stays incomplete. Write errors throw std::system_error.
-  void close() { file_.close(); }
+  void close();
 
  private:
+  void collect_pieces(Index pieces, const OutputFile::Producer& produce);
+
   const Context& context_;
-  OutputFile file_;
+  /// Exactly one of these two is present.
+  std::optional<OutputFile> file_;
+  std::optional<ColumnCollector> columns_;
   Index width_;
   std::vector<Row> rows_;
 };
@@ -115,6 +142,13 @@ template <class T>
 void write_matrix(const Context& context, const std::filesystem::path& path,
                   std::string_view corner, std::span<const std::string> row_names,
                   std::span<const std::string> column_names, MatrixView<T> values) {
+  using View = MatrixView<const T>;
+  if constexpr (std::is_constructible_v<decltype(NamedMatrix::values), View>) {
+    if (MemoryFolder* folder = MemoryFolder::holding(path)) {
+      folder->matrix(path, {corner, row_names, column_names, View(values)});
+      return;
+    }
+  }
   std::vector<std::string> header{std::string(corner)};
   header.insert(header.end(), column_names.begin(), column_names.end());
   TableWriter table(context, path, header);

@@ -122,6 +122,28 @@ class FlatArray final : public NumericArray {
   mutable std::vector<Array<std::byte>> scratch_;
 };
 
+class MemoryArray final : public NumericArray {
+ public:
+  MemoryArray(Extent extent, NumberType type, std::shared_ptr<const void> data)
+      : NumericArray(extent, type), data_(std::move(data)) {}
+
+  const void* in_memory(NumberType wanted) const override {
+    return wanted == type() ? data_.get() : nullptr;
+  }
+
+ private:
+  void read_as(Workers workers, Index first, Index count, Destination out) const override {
+    constexpr Index values_per_task = Index{1} << 16;
+    const auto* bytes = static_cast<const std::byte*>(data_.get());
+    parallel_ranges(workers, count * cols(), values_per_task, [&](Index begin, Index end, int) {
+      const std::byte* source = bytes + (first * cols() + begin) * bytes_of(type());
+      convert(type(), source, out.type, out.at(begin), end - begin);
+    });
+  }
+
+  std::shared_ptr<const void> data_;
+};
+
 class ChunkedArray final : public NumericArray {
  public:
   ChunkedArray(Extent extent, Extent chunk, NumberType type, ChunkLoader load)
@@ -219,12 +241,14 @@ std::unique_ptr<NumericArray> make_flat_array(Extent extent, NumberType type, By
 }
 
 std::unique_ptr<NumericArray> make_memory_array(Matrix<double> values) {
-  const Extent extent{values.rows(), values.cols()};
-  return make_flat_array(extent, NumberType::float64,
-                         [values = std::move(values)](Index position, std::span<std::byte> out) {
-                           std::memcpy(out.data(), std::as_bytes(values.values()).data() + position,
-                                       out.size());
-                         });
+  const auto owner = std::make_shared<const Matrix<double>>(std::move(values));
+  return make_memory_array({owner->rows(), owner->cols()}, NumberType::float64,
+                           {owner, owner->data()});
+}
+
+std::unique_ptr<NumericArray> make_memory_array(Extent extent, NumberType type,
+                                                std::shared_ptr<const void> data) {
+  return std::make_unique<MemoryArray>(extent, type, std::move(data));
 }
 
 std::unique_ptr<NumericArray> make_chunked_array(Extent extent, Extent chunk, NumberType type,

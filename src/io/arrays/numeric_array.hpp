@@ -55,6 +55,9 @@ class NumericArray {
     read_as(workers, first, count, {out, NumberType::float64});
   }
 
+  /// The values where they lie, if they are in memory and of type `wanted`; otherwise null.
+  virtual const void* in_memory(NumberType /*wanted*/) const { return nullptr; }
+
  protected:
   struct Destination {
     void* data;
@@ -78,6 +81,9 @@ using ByteLoader = std::function<void(Index position, std::span<std::byte> out)>
 
 std::unique_ptr<NumericArray> make_flat_array(Extent extent, NumberType type, ByteLoader load);
 std::unique_ptr<NumericArray> make_memory_array(Matrix<double> values);
+/// Row-major values that live as long as `data` does.
+std::unique_ptr<NumericArray> make_memory_array(Extent extent, NumberType type,
+                                                std::shared_ptr<const void> data);
 
 /// Buffers that one thread reuses from chunk to chunk.
 struct ChunkScratch {

@@ -87,6 +87,10 @@ class StoredSparse final : public StoredMatrix {
   CountShape shape() const override { return shape_; }
 
   void scan(const Context& context, Index max_entries, const Visitor& visit) const override {
+    if (const std::optional<SparseView> matrix = in_place(context)) {
+      MemoryCounts(*matrix, shape_.axis).scan(context, max_entries, visit);
+      return;
+    }
     SparseMatrix block;
     for (Index first = 0, last = 0; first < shape_.rows(); first = last) {
       last = block_end(offsets_.data(), first, shape_.rows(), max_entries);
@@ -126,6 +130,23 @@ class StoredSparse final : public StoredMatrix {
   }
 
  private:
+  /// Arrays in memory that already have the form of blocks are checked once, and never copied.
+  std::optional<SparseView> in_place(const Context& context) const {
+    const SparseView matrix{
+        shape_.rows(), shape_.cols(), offsets_.data(),
+        static_cast<const std::int32_t*>(indices_->in_memory(NumberType::int32)),
+        static_cast<const float*>(values_->in_memory(NumberType::float32))};
+    if (matrix.indices == nullptr || matrix.values == nullptr) {
+      return std::nullopt;
+    }
+    if (!is_canonical_) {
+      const Stage stage(context, "read");
+      check_values(context, {matrix.values, matrix.values + shape_.entries}, rule_, place_);
+      is_canonical_ = is_canonical(context, matrix);
+    }
+    return *is_canonical_ ? std::optional(matrix) : std::nullopt;
+  }
+
   void read_rows(const Context& context, Index first, Index last, SparseMatrix& block) const {
     block.cols = shape_.cols();
     shape_block(block, offsets_.data(), first, last);
@@ -145,6 +166,7 @@ class StoredSparse final : public StoredMatrix {
   std::unique_ptr<NumericArray> values_;
   std::unique_ptr<NumericArray> indices_;
   std::vector<Index> offsets_;
+  mutable std::optional<bool> is_canonical_;
 };
 
 class StoredDense final : public StoredMatrix {
