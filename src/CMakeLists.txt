@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/backend/cuda/")
+list(FILTER sources EXCLUDE REGEX "/src/(backend/cuda|python/bindings)/")
 
 add_library(cellwarp SHARED ${sources})
 add_library(cellwarp::cellwarp ALIAS cellwarp)

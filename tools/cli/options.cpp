@@ -86,6 +86,13 @@ std::string lower_case(std::string text) {
 
 }  // namespace
 
+std::string Option::key() const {
+  std::string key = lower_case(names.substr(names.rfind(',') + 1));
+  key.erase(0, key.find_first_not_of('-'));
+  std::ranges::replace(key, '-', '_');
+  return key;
+}
+
 Option& Option::required() {
   is_required = true;
   return *this;

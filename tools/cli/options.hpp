@@ -30,6 +30,9 @@ struct Option {
   bool repeats = false;
   bool names_input = false;
 
+  /// Its name in run.json and in Python: "-k,--min-genes" is "min_genes", and "COUNTS" is "counts".
+  std::string key() const;
+
   Option& required();
   Option& named(std::string new_placeholder);
   /// Refuses numbers outside the closed range.

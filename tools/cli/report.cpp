@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <span>
@@ -29,16 +28,6 @@ Json to_json(const OptionValue& value) {
   return std::visit(convert, value);
 }
 
-/// "-k,--min-genes" becomes "min_genes", and "COUNTS" becomes "counts".
-std::string option_key(const std::string& names) {
-  std::string key = names.substr(names.rfind(',') + 1);
-  key.erase(0, key.find_first_not_of('-'));
-  for (char& letter : key) {
-    letter = letter == '-' ? '_' : static_cast<char>(std::tolower(letter));
-  }
-  return key;
-}
-
 std::string with_spaces(std::string key) {
   std::replace(key.begin(), key.end(), '_', ' ');
   return key;
@@ -57,7 +46,7 @@ std::string list_files(const std::vector<std::string>& names) {
 void write_run_json(const std::string& path, const Run& run, const RunFacts& facts) {
   Json options = Json::object();
   for (const Option& option : facts.options.all()) {
-    options[option_key(option.names)] = to_json(option.value());
+    options[option.key()] = to_json(option.value());
   }
   Json found = Json::object();
   for (const auto& [what, value] : run.findings) {
@@ -89,17 +78,17 @@ void write_run_json(const std::string& path, const Run& run, const RunFacts& fac
   }
 }
 
-void print_summary(Terminal& terminal, const Run& run, const RunFacts& facts) {
+void print_summary(Display& display, const Run& run, const RunFacts& facts) {
   for (const auto& [what, value] : run.findings) {
-    terminal.line(fmt::format("{}: {}", with_spaces(what), to_text(value)));
+    display.line(fmt::format("{}: {}", with_spaces(what), to_text(value)));
   }
   for (const auto& [kind, count] : run.context.log().dropped) {
-    terminal.line(fmt::format("dropped, {}: {}", with_spaces(kind), count));
+    display.line(fmt::format("dropped, {}: {}", with_spaces(kind), count));
   }
-  terminal.line(fmt::format("wrote to {}: {}", run.results.value().folder().string(),
-                            list_files(facts.outputs)));
-  terminal.line(fmt::format("done in {:.2f} s, with at most {} of memory", facts.total_seconds,
-                            format_bytes(peak_memory_bytes())));
+  display.line(fmt::format("wrote to {}: {}", run.results.value().folder().string(),
+                           list_files(facts.outputs)));
+  display.line(fmt::format("done in {:.2f} s, with at most {} of memory", facts.total_seconds,
+                           format_bytes(peak_memory_bytes())));
 }
 
 std::string to_text(const OptionValue& value) {

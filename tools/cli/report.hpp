@@ -20,7 +20,7 @@ struct RunFacts {
 void write_run_json(const std::string& path, const Run& run, const RunFacts& facts);
 
 /// The closing summary: what was found, dropped and written.
-void print_summary(Terminal& terminal, const Run& run, const RunFacts& facts);
+void print_summary(Display& display, const Run& run, const RunFacts& facts);
 
 /// Empty for a value that was not given.
 std::string to_text(const OptionValue& value);
