@@ -1,4 +1,7 @@
-"""Exact neighbours, beside faiss (flat, and IVF at a recall of 0.99), pynndescent and SciPy."""
+"""Exact neighbours, beside faiss (flat, and IVF at a recall of 0.99), pynndescent and SciPy.
+
+On a GPU the peer is PyTorch.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -70,7 +73,7 @@ def time_faiss_ivf(bench: Bench, points: Points, exact: Neighbors) -> tuple[floa
         built[-1].add(points)
 
     building = bench.time_peer(build)
-    index = built[-1]
+    index = faiss.extract_index_ivf(built[-1])
     trial = exact[:1000]
     while (reached := recall(trial, index.search(points[: len(trial)], K + 1)[1])) < IVF_RECALL:
         index.nprobe += 1 + index.nprobe // 16
@@ -102,12 +105,35 @@ def time_scipy_tree(bench: Bench, points: Points) -> float | None:
     return bench.time_peer(lambda: KDTree(points).query(points, K + 1, workers=bench.threads))
 
 
+def time_pytorch(bench: Bench, points: Points) -> float | None:
+    """Blocks of distances in TF32 and `topk`, on the device of this run. It is not exact."""
+    if not bench.has_peer("torch"):
+        return None
+    import torch
+
+    torch.set_float32_matmul_precision("high")
+
+    def search(data: Points) -> None:
+        on_device = torch.from_numpy(data).to(bench.device)
+        norms = on_device.square().sum(dim=1)
+        found = [
+            torch.addmm(norms, queries, on_device.T, alpha=-2).topk(K + 1, largest=False).indices
+            for queries in on_device.split(2**30 // len(data))
+        ]
+        torch.cat(found).cpu()
+
+    return bench.time_peer(partial(search, points), warm_up=partial(search, points[:2000]))
+
+
 def run(bench: Bench) -> Iterator[Comparison]:
     cells = bench.scaled(100_000)
 
     points = draw_points(cells, DIMENSIONS, separation=3)
     seconds, exact = time_cellwarp(bench, points)
     workload = f"{cells:,} x {DIMENSIONS}, {CLUSTERS} clusters, k = {K}"
+    if bench.device.startswith("cuda"):
+        yield Comparison("knn", workload, seconds, "PyTorch", time_pytorch(bench, points), 4)
+        return
     for peer, time_peer, target in (
         ("faiss flat", time_faiss_flat, 6),
         ("faiss IVF", time_faiss_ivf, 2),
