@@ -16,3 +16,9 @@ pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_library(CELLWARP_LIBCSV csv REQUIRED)
+
+# Debian has three builds of OpenBLAS. The pthread one starts a spinning thread on every core as it
+# loads, and the serial one is not safe to call from several threads.
+find_library(CELLWARP_OPENBLAS openblas REQUIRED
+  HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp ${openblas_LIBRARY_DIRS})
+set_target_properties(PkgConfig::openblas PROPERTIES INTERFACE_LINK_LIBRARIES ${CELLWARP_OPENBLAS})

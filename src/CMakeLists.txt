@@ -4,6 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/src/(backend/cuda|python/bindings)/")
 add_library(cellwarp SHARED ${sources})
 add_library(cellwarp::cellwarp ALIAS cellwarp)
 set_target_properties(cellwarp PROPERTIES
+  INSTALL_RPATH_USE_LINK_PATH ON
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 set_source_files_properties(core/version.cpp PROPERTIES

@@ -1,12 +1,34 @@
 #include "backend/cpu/blas.hpp"
 
 #include <cblas.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <mutex>
 
 namespace cellwarp::cpu {
 namespace {
+
+/// Keeps a call on its own thread, whichever build of OpenBLAS the process has loaded. OpenBLAS's
+/// threads would fight ours, and would make sums depend on their number.
+class SingleThreadedBlas {
+ public:
+  SingleThreadedBlas() {
+    static std::once_flag configured;
+    std::call_once(configured, openblas_set_num_threads, 1);
+    // The OpenMP build follows this setting of the calling thread.
+    omp_set_num_threads(1);
+    if (openblas_get_parallel() == OPENBLAS_SEQUENTIAL) {
+      static std::mutex unguarded_buffers;
+      one_caller_ = std::unique_lock(unguarded_buffers);
+    }
+  }
+  ~SingleThreadedBlas() { omp_set_num_threads(previous_threads_); }
+
+ private:
+  int previous_threads_ = omp_get_max_threads();
+  std::unique_lock<std::mutex> one_caller_;
+};
 
 CBLAS_TRANSPOSE operation(bool transpose) {
   return transpose ? CblasTrans : CblasNoTrans;
@@ -20,10 +42,7 @@ blasint leading_dimension(Index stride) {
 template <class T, class Gemm>
 void call_gemm(Gemm gemm, DeviceMatrix<const T> a, DeviceMatrix<const T> b, DeviceMatrix<T> c,
                const ProductForm& form) {
-  // OpenBLAS's own threads would fight ours, and would make sums depend on their number.
-  static std::once_flag single_threaded;
-  std::call_once(single_threaded, openblas_set_num_threads, 1);
-
+  const SingleThreadedBlas single_threaded;
   const auto depth = static_cast<blasint>(product_depth(a, b, c, form));
   gemm(CblasRowMajor, operation(form.transpose_a), operation(form.transpose_b),
        static_cast<blasint>(c.rows()), static_cast<blasint>(c.cols()), depth,
