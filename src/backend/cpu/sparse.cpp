@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu_backend.hpp"
+#include "core/sparse_rows.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/sparse.cpp"
@@ -144,9 +145,10 @@ class CpuSparse final : public SparsePrimitives {
 
   void multiply(const DeviceSparse& a, DeviceMatrix<const float> x, DeviceMatrix<float> out,
                 const PanelUpdate& update) override {
-    parallel_ranges(workers_, a.rows, rows_per_task, [&](Index begin, Index end, int) {
-      HWY_DYNAMIC_DISPATCH(multiply_rows)(a, x, out, update, begin, end);
-    });
+    parallel_rows(workers_, a.offsets.data(), a.rows, entries_per_task,
+                  [&](Index begin, Index end, int) {
+                    HWY_DYNAMIC_DISPATCH(multiply_rows)(a, x, out, update, begin, end);
+                  });
   }
 
   void apply(DeviceMatrix<const float> product, DeviceMatrix<const float> x,

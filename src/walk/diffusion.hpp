@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "cellwarp/walk.hpp"
+#include "walk/cell_graph.hpp"
+
+namespace cellwarp::walking {
+
+/// The influence F between label nodes and cells. F(u, v) is the chance that a walk which restarts
+/// at u is at v. For a cell i and a node l:
+///
+///     F(i, l) = (basis * to_labels)(i, l)
+///     F(l, i) = (basis * from_labels)(i, l) * cell_degrees[i]
+struct Diffusion {
+  Matrix<float> basis;
+  Matrix<double> to_labels;
+  Matrix<double> from_labels;
+  Matrix<double> among_labels;
+  std::vector<double> cell_degrees;
+};
+
+/// `edges` holds the weights between the cells and the first nodes. `links` holds those from each
+/// node to each other. With `steps`, the walk ends after so many, and `links` must be symmetric.
+Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<float>& edges,
+                  const Matrix<double>& links, double restart, Index steps = 0);
+
+/// The `links` of the trees, behind `leading` nodes that have none.
+Matrix<double> tree_links(const LabelNodes& nodes, const WalkOptions& options, Index leading = 0);
+
+/// a * b on the context's device.
+Matrix<float> product(const Context& context, MatrixView<const float> a, const Matrix<double>& b);
+
+}  // namespace cellwarp::walking

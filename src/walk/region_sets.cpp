@@ -1,0 +1,77 @@
+#include "walk/region_sets.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "walk/cell_labels.hpp"
+#include "walk/diffusion.hpp"
+#include "walk/edge_permutation.hpp"
+
+namespace cellwarp::walking {
+namespace {
+
+constexpr double default_set_weight = 0.01;
+
+/// The median over the sets of 1 - entropy / ln(leaves), of each set's influence on the leaves.
+double median_specificity(const Matrix<double>& influence, Index leaves) {
+  std::vector<double> specificities;
+  for (Index set = 0; set < influence.rows(); ++set) {
+    const auto row = influence.row(set).first(leaves);
+    const double total = std::reduce(row.begin(), row.end());
+    double entropy = 0;
+    for (const double value : row) {
+      entropy -= value > 0 ? value / total * std::log(value / total) : 0;
+    }
+    specificities.push_back(total > 0 ? 1 - entropy / std::log(leaves) : 0);
+  }
+  return quantile(specificities, 0.5);
+}
+
+}  // namespace
+
+RegionSetScores score_region_sets(const Context& context, const CellGraph& graph,
+                                  const LabelNodes& nodes, const Matrix<float>& label_edges,
+                                  std::span<const double> leaf_weights, Matrix<float> set_edges,
+                                  const WalkOptions& options) {
+  const Index sets = set_edges.cols();
+  const Matrix<double> links = tree_links(nodes, options, sets);
+  const auto influence_of = [&](const Matrix<float>& to_leaves, double set_weight) {
+    Matrix<float> edges(graph.cells(), sets + nodes.leaves);
+    for (Index cell = 0; cell < edges.rows(); ++cell) {
+      const auto after_sets =
+          std::ranges::transform(set_edges.row(cell), edges.row(cell).begin(), [&](float edge) {
+            return static_cast<float>(set_weight * edge);
+          }).out;
+      std::ranges::transform(to_leaves.row(cell), leaf_weights, after_sets, std::multiplies());
+    }
+    const Matrix<double> all =
+        diffuse(context, graph, edges, links, options.restart, options.steps).among_labels;
+    Matrix<double> influence(sets, nodes.size());
+    for (Index set = 0; set < sets; ++set) {
+      std::ranges::copy(all.row(set).subspan(sets), influence.row(set).begin());
+    }
+    return influence;
+  };
+
+  RegionSetScores scores{.weight = options.region_set_weight.value.value_or(default_set_weight)};
+  if (options.region_set_weight.tune) {
+    double best = -1;
+    for (const double weight : options.weight_grid) {
+      if (const double value = median_specificity(influence_of(label_edges, weight), nodes.leaves);
+          value > best) {
+        best = value;
+        scores.weight = weight;
+      }
+    }
+  }
+  scores.influence = influence_of(label_edges, scores.weight);
+  if (options.permutations > 0) {
+    scores.z = permutation_z(
+        context, scores.influence, label_edges, options,
+        [&](const Matrix<float>& redrawn) { return influence_of(redrawn, scores.weight); });
+  }
+  scores.edges = std::move(set_edges);
+  return scores;
+}
+
+}  // namespace cellwarp::walking
