@@ -63,28 +63,28 @@ __global__ void scatter_genes(DeviceSparse genes, Index first_gene, Index count,
   }
 }
 
-constexpr Index standardized_rows = 32;
+constexpr Index standardized_cells = 16;
 
 template <NullModel model>
-__global__ void standardize(DeviceSpan<const GeneFit> fits, DeviceSpan<const float> predictors,
+__global__ void standardize(DeviceSpan<const GeneFit> fits, ResidualRows rows,
                             DeviceMatrix<float> values) {
   const Index col = thread_column();
   if (col >= fits.size()) {
     return;
   }
   const GeneFit fit = fits[col];
-  const Index first = blockIdx.x * standardized_rows;
+  const Index first = blockIdx.x * standardized_cells;
   // Loading the whole run before any store keeps its loads in flight together.
-  float held[standardized_rows];
+  float held[standardized_cells];
 #pragma unroll
-  for (Index i = 0; i < standardized_rows; ++i) {
-    held[i] = first + i < values.rows() ? values(first + i, col) : 0;
+  for (Index i = 0; i < standardized_cells; ++i) {
+    held[i] = first + i < values.rows() ? values(rows.row_of_cell[first + i], col) : 0;
   }
 #pragma unroll
-  for (Index i = 0; i < standardized_rows; ++i) {
+  for (Index i = 0; i < standardized_cells; ++i) {
     if (first + i < values.rows()) {
-      values(first + i, col) = residual<model>(held[i], predictors[first + i], fit.intercept,
-                                               fit.slope, fit.dispersion, fit.scale);
+      values(rows.row_of_cell[first + i], col) = residual<model>(
+          held[i], rows.predictors[first + i], fit.intercept, fit.slope, fit.dispersion, fit.scale);
     }
   }
 }

@@ -21,7 +21,7 @@ struct FitDesign {
 struct ResidualRows {
   NullModel model = NullModel::danb;
   DeviceSpan<const std::int32_t> row_of_cell;
-  /// By row.
+  /// By cell.
   DeviceSpan<const float> predictors;
 };
 

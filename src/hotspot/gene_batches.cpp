@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "core/entry_store.hpp"
-#include "core/sparse_rows.hpp"
+#include "core/hold_counts.hpp"
 
 namespace cellwarp::hotspot {
 namespace {
@@ -17,23 +16,6 @@ void append_rows(SparseMatrix& matrix, SparseView rows) {
   matrix.values.resize(matrix.entries());
   std::copy_n(rows.indices + rows.offsets[0], rows.entries(), matrix.indices.data() + start);
   std::copy_n(rows.values + rows.offsets[0], rows.entries(), matrix.values.data() + start);
-}
-
-std::unique_ptr<CountSource> copy_genes(const Context& context, const CountSource& genes) {
-  auto store = std::make_unique<EntryStore>(context, Axis::features, genes.shape().cells,
-                                            EntryStore::Order::canonical);
-  genes.scan(context, default_block_entries(context), [&](const CountBlock& block) {
-    const SparseView rows = block.matrix;
-    store->add(make_run(block.first, block.first + rows.rows, [&](auto emit) {
-      for (Index row = 0; row < rows.rows; ++row) {
-        for (Index entry = rows.offsets[row]; entry < rows.offsets[row + 1]; ++entry) {
-          emit(block.first + row, rows.indices[entry], rows.values[entry]);
-        }
-      }
-    }));
-  });
-  store->extend_to(genes.shape().features);
-  return store;
 }
 
 }  // namespace
@@ -85,8 +67,8 @@ GeneSubset::GeneSubset(const Context& context, const CountSource& counts,
   std::ranges::sort(genes_);
   genes_.erase(std::unique(genes_.begin(), genes_.end()), genes_.end());
   kept_ = keep_features(counts, genes_);
-  const bool needs_copy = storage == Storage::copy && counts.shape().axis == Axis::features;
-  rows_ = needs_copy ? copy_genes(context, *kept_) : orient(context, *kept_, Axis::features);
+  rows_ = storage == Storage::held ? hold_counts(context, *kept_, Axis::features)
+                                   : orient(context, *kept_, Axis::features);
 }
 
 std::vector<Index> GeneSubset::rows_of(std::span<const Index> genes) const {

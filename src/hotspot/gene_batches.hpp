@@ -32,8 +32,8 @@ class GeneSubset {
   enum class Storage {
     /// Each scan may read `counts` again.
     view,
-    /// A copy, in memory or in the scratch folder.
-    copy,
+    /// A copy in memory, if there is room.
+    held,
   };
 
   /// `genes` may have any order, and repeats. `counts` must outlive the subset.

@@ -11,8 +11,8 @@
 #include "hotspot/gene_tiles.hpp"
 #include "stats/leading_eigenvector.hpp"
 
-// P = 0.9 diag(1/D) S Y + 0.1 Y is never stored whole. One pass over a set's genes gives P'P and so
-// the loadings w; since smoothing is linear, a second gives P w as the smoothed Y w.
+// A set's score is P w, where P = 0.9 diag(1/D) S Y + 0.1 Y has centred columns and w is the
+// leading eigenvector of P'P. If P does not fit in memory, it is made again for each use.
 
 namespace cellwarp {
 namespace hotspot {
@@ -47,63 +47,77 @@ class SetScorer {
     require_memory(context_, count * count * Index{sizeof(double)},
                    fmt::format("the covariances of a set of {} genes", count));
     Matrix<double> scatter(count, count, 0);
-    const GeneTotals totals(backend_, count);
     const TilePlan plan = tiles_.plan(count);
-    find_scatter(genes, plan, totals, scatter);
+    const Set set{
+        genes, plan, {backend_, count}, tiles_.allocate(std::min(plan.held_genes, count))};
+    find_scatter(set, scatter);
     const std::vector<double> loadings = stats::leading_eigenvector(scatter);
-    return combine(genes, plan, totals, Array<float>(loadings.begin(), loadings.end()));
+    return combine(set, Array<float>(loadings.begin(), loadings.end()));
   }
 
  private:
-  /// Fills the lower triangle of P'P, for centred columns.
-  void find_scatter(const CountSource& genes, const TilePlan& plan, const GeneTotals& totals,
-                    Matrix<double>& scatter) const {
+  struct Set {
+    const CountSource& genes;
+    TilePlan plan;
+    GeneTotals totals;
+    /// Columns of P.
+    TileBuffer held;
+  };
+
+  /// Fills the lower triangle of P'P.
+  void find_scatter(const Set& set, Matrix<double>& scatter) const {
     const Index count = scatter.rows();
+    const TilePlan& plan = set.plan;
     const DeviceOutput<double> output(backend_, scatter.view());
-    const TileBuffer buffer = tiles_.allocate(std::min(plan.held_genes, count));
     const TileBuffer passing = tiles_.allocate(count > plan.held_genes ? plan.chunk_genes : 0);
     for (Index first_held = 0; first_held < count; first_held += plan.held_genes) {
-      const auto held = buffer.genes(0, std::min(plan.held_genes, count - first_held));
+      const auto held = set.held.genes(0, std::min(plan.held_genes, count - first_held));
       const auto visit = [&](Index first, DeviceTiles<const float> residuals) {
         const Index size = residuals.cols();
         const bool is_held = first < first_held + held.cols();
         const auto smoothed =
             is_held ? held.col_range(first - first_held, size) : passing.genes(0, size);
         tiles_.smooth(residuals, smoothed, smoothing_);
-        tiles_.primitives().column_sums(smoothed, {}, totals.smoothed_sums(first, size));
+        tiles_.primitives().column_sums(smoothed, {}, set.totals.smoothed_sums(first, size));
         tiles_.multiply_lower(smoothed, first, held, first_held, output.matrix());
       };
-      tiles_.for_each_chunk(genes, first_held, count, plan, totals.device_fits(), visit);
+      tiles_.for_each_chunk(set.genes, first_held, count, plan, set.totals.device_fits(), visit);
     }
-    totals.fetch();
+    set.totals.fetch();
     output.fetch();
     for (Index a = 0; a < count; ++a) {
       for (Index b = 0; b <= a; ++b) {
-        scatter(a, b) -= totals.smoothed_sum(a) * totals.smoothed_sum(b) / cells_;
+        scatter(a, b) -= set.totals.smoothed_sum(a) * set.totals.smoothed_sum(b) / cells_;
       }
     }
   }
 
-  Array<float> combine(const CountSource& genes, const TilePlan& plan, const GeneTotals& totals,
-                       const Array<float>& loadings) const {
-    const DeviceInput<float> weights(
-        backend_, MatrixView<const float>{loadings.data(), std::ssize(loadings), 1});
-    DeviceBuffer<float> combined(backend_, cells_, 1);
-    combined.zero();
-    const auto visit = [&](Index first, DeviceTiles<const float> residuals) {
-      for (Index tile = 0; tile < residuals.count(); ++tile) {
-        const Index size = residuals.cols_in(tile);
+  Array<float> combine(const Set& set, const Array<float>& loadings) const {
+    const Index count = std::ssize(loadings);
+    const DeviceInput<float> weights(backend_, MatrixView<const float>{loadings.data(), count, 1});
+    DeviceBuffer<float> score(backend_, cells_, 1);
+    score.zero();
+    const auto add = [&](Index first, DeviceTiles<const float> smoothed) {
+      for (Index tile = 0; tile < smoothed.count(); ++tile) {
+        const Index size = smoothed.cols_in(tile);
         backend_.primitives<DensePrimitives>().multiply(
-            residuals.tile(tile).col_range(0, size),
-            weights.matrix().row_range(first + tile * residuals.width(), size), combined.matrix(),
+            smoothed.tile(tile).col_range(0, size),
+            weights.matrix().row_range(first + tile * smoothed.width(), size), score.matrix(),
             {.keep = 1});
       }
     };
-    tiles_.for_each_chunk(genes, 0, std::ssize(loadings), plan, totals.device_fits(), visit);
-
-    const DeviceBuffer<float> smoothed(backend_, cells_, 1);
-    tiles_.smooth(combined.matrix(), smoothed.matrix(), smoothing_);
-    return to_host(backend_, smoothed.span());
+    const auto smooth_and_add = [&](Index first, DeviceTiles<const float> residuals) {
+      const DeviceTiles<float> smoothed = set.held.genes(0, residuals.cols());
+      tiles_.smooth(residuals, smoothed, smoothing_);
+      add(first, smoothed);
+    };
+    if (count <= set.plan.held_genes) {
+      add(0, set.held.genes(0, count));
+    } else {
+      tiles_.for_each_chunk(set.genes, 0, count, set.plan, set.totals.device_fits(),
+                            smooth_and_add);
+    }
+    return to_host(backend_, score.span());
   }
 
   const Context& context_;
@@ -137,11 +151,11 @@ Matrix<float> gene_set_scores(const Context& context, const CountSource& counts,
     return scores;
   }
 
-  const GeneSubset all_members(context, counts, members, GeneSubset::Storage::copy);
+  const GeneSubset all_members(context, counts, members, GeneSubset::Storage::held);
   const SetScorer scorer(context, graph, model);
   for (Index set = 0; set < std::ssize(sets); ++set) {
     const GeneSubset genes(context, all_members.source(), all_members.rows_of(sets[set]),
-                           GeneSubset::Storage::copy);
+                           GeneSubset::Storage::view);
     const Array<float> by_node = scorer.score(genes.source());
     const double mean = std::accumulate(by_node.begin(), by_node.end(), 0.0) / graph.cells();
     for (Index cell = 0; cell < graph.cells(); ++cell) {

@@ -84,16 +84,11 @@ void GeneTiles::for_each_chunk(const CountSource& genes, Index first, Index end,
       });
 }
 
-void GeneTiles::smooth(DeviceMatrix<const float> values, DeviceMatrix<float> smoothed,
-                       const PanelUpdate& update) const {
-  context_.backend().primitives<SparsePrimitives>().multiply(graph_.view(), values, smoothed,
-                                                             update);
-}
-
 void GeneTiles::smooth(DeviceTiles<const float> values, DeviceTiles<float> smoothed,
                        const PanelUpdate& update) const {
+  auto& sparse = context_.backend().primitives<SparsePrimitives>();
   for (Index tile = 0; tile < values.count(); ++tile) {
-    smooth(values.tile(tile), smoothed.tile(tile), update);
+    sparse.multiply(graph_.view(), values.tile(tile), smoothed.tile(tile), update);
   }
 }
 

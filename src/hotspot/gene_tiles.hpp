@@ -80,8 +80,6 @@ class GeneTiles {
                       DeviceSpan<GeneFit> fits, const Visitor& visit) const;
 
   /// smoothed = update(S * values).
-  void smooth(DeviceMatrix<const float> values, DeviceMatrix<float> smoothed,
-              const PanelUpdate& update) const;
   void smooth(DeviceTiles<const float> values, DeviceTiles<float> smoothed,
               const PanelUpdate& update) const;
 

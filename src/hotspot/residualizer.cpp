@@ -109,14 +109,12 @@ Residualizer::Residualizer(Backend& backend, const CellModel& model,
     bins_ = to_device(backend, bin_by_log_depth(predictors, summary_));
   }
 
-  Array<float> row_predictors(summary_.cells);
-  for (Index cell = 0; cell < summary_.cells; ++cell) {
-    summary_.predictor_sum += predictors[cell];
-    summary_.predictor_squares += predictors[cell] * predictors[cell];
-    row_predictors[row_of_cell[cell]] = static_cast<float>(predictors[cell]);
+  for (const double predictor : predictors) {
+    summary_.predictor_sum += predictor;
+    summary_.predictor_squares += predictor * predictor;
   }
   predictors_ = to_device(backend, predictors);
-  row_predictors_ = to_device(backend, row_predictors);
+  rounded_predictors_ = to_device(backend, Array<float>(predictors.begin(), predictors.end()));
 }
 
 }  // namespace cellwarp::hotspot

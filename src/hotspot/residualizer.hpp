@@ -25,7 +25,7 @@ class Residualizer {
 
   FitDesign fit_design() const { return {summary_, predictors_.span(), bins_.span()}; }
   ResidualRows rows() const {
-    return {summary_.model, row_of_cell_.span(), row_predictors_.span()};
+    return {summary_.model, row_of_cell_.span(), rounded_predictors_.span()};
   }
 
  private:
@@ -33,7 +33,7 @@ class Residualizer {
   DeviceBuffer<double> predictors_;
   DeviceBuffer<std::uint8_t> bins_;
   DeviceBuffer<std::int32_t> row_of_cell_;
-  DeviceBuffer<float> row_predictors_;
+  DeviceBuffer<float> rounded_predictors_;
 };
 
 }  // namespace cellwarp::hotspot

@@ -1,5 +1,7 @@
 #include "backend/cpu/residual_kernels.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -40,52 +42,132 @@ GeneSums sum_entries(const float* values, const std::int32_t* cells, Index count
   return {count, sum, squares, products, unlike_first, negative, fractional};
 }
 
-template <NullModel model>
-HWY_INLINE void standardize(const TileFits& fits, float predictor, float* HWY_RESTRICT row) {
+/// Counts are gathered for this many cells at a time, in a buffer that stays in the nearest cache.
+/// Written straight to their rows, they would each cost a miss.
+constexpr Index staged_cells = 192;
+constexpr Index floats_per_line = 16;
+constexpr Index cells_ahead = 8;
+
+/// The genes of a tile as they are expanded, cell by cell.
+class alignas(64) Expansion {
+ public:
+  Expansion(const TileGenes& genes, Index first_cell)
+      : cells_(genes.counts.indices.data()),
+        values_(genes.counts.values.data()),
+        genes_(genes.fits.size()) {
+    for (Index gene = 0; gene < genes_; ++gene) {
+      intercept_[gene] = genes.fits[gene].intercept;
+      slope_[gene] = genes.fits[gene].slope;
+      dispersion_[gene] = genes.fits[gene].dispersion;
+      scale_[gene] = genes.fits[gene].scale;
+      ends_[gene] = genes.counts.offsets[genes.first + gene + 1];
+      const std::int32_t* start = cells_ + genes.counts.offsets[genes.first + gene];
+      next_[gene] = std::lower_bound(start, cells_ + ends_[gene], first_cell) - cells_;
+    }
+  }
+
+  template <NullModel model>
+  HWY_NOINLINE void write(const ResidualRows& rows, Index begin, Index end, float* tile) {
+    stage(begin, end);
+    const std::int32_t* row_of_cell = rows.row_of_cell.data();
+    const Index last_cell = rows.row_of_cell.size() - 1;
+    for (Index cell = begin; cell < end; ++cell) {
+      const float* ahead =
+          tile + row_of_cell[std::min(cell + cells_ahead, last_cell)] * tile_columns;
+      hwy::Prefetch(ahead);
+      hwy::Prefetch(ahead + floats_per_line);
+      const float predictor = rows.predictors[cell];
+      float* HWY_RESTRICT row = tile + row_of_cell[cell] * tile_columns;
+      float* HWY_RESTRICT counts = staged_ + (cell - begin) * tile_columns;
 #pragma omp simd
-  for (Index gene = 0; gene < tile_columns; ++gene) {
-    row[gene] = residual<model>(row[gene], predictor, fits.intercept[gene], fits.slope[gene],
-                                fits.dispersion[gene], fits.scale[gene]);
+      for (Index gene = 0; gene < tile_columns; ++gene) {
+        row[gene] = residual<model>(counts[gene], predictor, intercept_[gene], slope_[gene],
+                                    dispersion_[gene], scale_[gene]);
+      }
+      TileRow::zero().store(counts);
+    }
   }
-}
 
-template <NullModel model>
-void standardize_range(const TileFits& fits, const float* predictors, Index begin, Index end,
-                       float* tile) {
-  for (Index row = begin; row < end; ++row) {
-    standardize<model>(fits, predictors[row], tile + row * tile_columns);
-  }
-}
-
-/// Standardises the tile, and adds up degree times y^2 and each group's coefficients Q'y. One loop
-/// does both, so that the sums hide behind the square roots.
-template <NullModel model>
-void standardize_and_regress(const TileFits& fits, const float* predictors,
-                             const AutocorrelationDesign& design, float* tile,
-                             double* degree_squares, Matrix<double>& coefficients) {
-  const Index rank = design.basis.cols();
-  Array<float> run_sums(rank * tile_columns);
-  for (Index index = 0; index < design.runs.size(); ++index) {
-    const RowRun run = design.runs[index];
-    std::ranges::fill(run_sums, 0.0F);
-    float* HWY_RESTRICT sums = run_sums.data();
-    TileRow squares = TileRow::zero();
-    for (Index row = run.first; row < run.end; ++row) {
-      standardize<model>(fits, predictors[row], tile + row * tile_columns);
-      const TileRow y = TileRow::load(tile + row * tile_columns);
-      squares.add_product(design.degrees[row], y * y);
-      const float* basis = design.basis.row(row);
-      for (Index term = 0; term < rank; ++term) {
-        TileRow sum = TileRow::load(sums + term * tile_columns);
-        sum.add_product(basis[term], y);
-        sum.store(sums + term * tile_columns);
+ private:
+  HWY_INLINE void stage(Index begin, Index end) {
+    for (Index gene = 0; gene < genes_; ++gene) {
+      const Index stop = ends_[gene];
+      Index entry = next_[gene];
+      for (; entry < stop && cells_[entry] < end; ++entry) {
+        staged_[(cells_[entry] - begin) * tile_columns + gene] = values_[entry];
+      }
+      next_[gene] = entry;
+      // The hardware does not follow this many streams.
+      for (const Index lines : {1, 2}) {
+        const Index ahead = std::min(entry + lines * floats_per_line, stop);
+        hwy::Prefetch(cells_ + ahead);
+        hwy::Prefetch(values_ + ahead);
       }
     }
-    squares.add_to(degree_squares);
-    for (Index term = 0; term < rank; ++term) {
-      TileRow::load(sums + term * tile_columns).add_to(&coefficients(run.group * rank + term, 0));
+  }
+
+  /// All zeros between calls.
+  float staged_[staged_cells * tile_columns] = {};
+  /// The padding has a scale of 0.
+  float intercept_[tile_columns] = {};
+  float slope_[tile_columns] = {};
+  float dispersion_[tile_columns] = {};
+  float scale_[tile_columns] = {};
+  Index next_[tile_columns];
+  Index ends_[tile_columns];
+  const std::int32_t* cells_;
+  const float* values_;
+  Index genes_;
+};
+
+/// Terms whose sums are held in registers at once: 12 vectors of 16 or 32, or 8 of 16.
+constexpr Index held_terms = TileRow::lanes == 16 ? 6 : TileRow::lanes == 8 ? 3 : 1;
+
+/// Adds a run's part of Q'y to `coefficients`, for the terms from `first_term` on.
+template <Index terms>
+HWY_INLINE void regress_run(const RowRun& run, DeviceMatrix<const float> basis, Index first_term,
+                            const float* tile, double* coefficients) {
+  for (; first_term + terms <= basis.cols(); first_term += terms) {
+    TileRow sums[terms];
+#pragma GCC unroll 8
+    for (Index i = 0; i < terms; ++i) {
+      sums[i] = TileRow::zero();
+    }
+    for (Index row = run.first; row < run.end; ++row) {
+      const TileRow y = TileRow::load(tile + row * tile_columns);
+#pragma GCC unroll 8
+      for (Index i = 0; i < terms; ++i) {
+        sums[i].add_product(basis(row, first_term + i), y);
+      }
+    }
+#pragma GCC unroll 8
+    for (Index i = 0; i < terms; ++i) {
+      sums[i].add_to(coefficients + (first_term + i) * tile_columns);
     }
   }
+  if constexpr (terms > 1) {
+    regress_run<1>(run, basis, first_term, tile, coefficients);
+  }
+}
+
+/// Returns Q'y, with the groups one below the other, and adds up degree times y^2.
+HWY_NOINLINE Matrix<float> regress(const AutocorrelationDesign& design, const float* tile,
+                                   double* degree_squares) {
+  const Index rank = design.basis.cols();
+  Matrix<double> exact(design.groups() * rank, tile_columns, 0);
+  for (Index index = 0; index < design.runs.size(); ++index) {
+    const RowRun run = design.runs[index];
+    regress_run<held_terms>(run, design.basis, 0, tile, &exact(run.group * rank, 0));
+    TileRow squares = TileRow::zero();
+    for (Index row = run.first; row < run.end; ++row) {
+      const TileRow y = TileRow::load(tile + row * tile_columns);
+      squares.add_product(design.degrees[row], y * y);
+    }
+    squares.add_to(degree_squares);
+  }
+  Matrix<float> coefficients(exact.rows(), tile_columns);
+  std::ranges::copy(exact.values(), coefficients.data());
+  return coefficients;
 }
 
 /// Adds y'Sy / 2 to `totals`.
@@ -110,37 +192,41 @@ HWY_NOINLINE void sum_edges(const AutocorrelationDesign& design, const float* ti
   }
 }
 
-HWY_INLINE TileRow combine(const float* weights, const float* rows, Index count) {
-  TileRow sum = TileRow::zero();
-  for (Index i = 0; i < count; ++i) {
-    sum.add_product(weights[i], TileRow::load(rows + i * tile_columns));
-  }
-  return sum;
-}
-
-/// Replaces y by r in one run. With one group, it also adds (y + r)' S Q Q' y to `removed`.
-void project_run(const RowRun& run, const AutocorrelationDesign& design, const float* coefficients,
-                 float* tile, double* removed) {
-  const Index rank = design.basis.cols();
-  const bool one_group = design.groups() == 1;
+/// Writes a run's r to `projected`, which may be its y. With one group, it also adds
+/// (y + r)' S Q Q' y to `removed`.
+template <bool one_group>
+HWY_NOINLINE void project_run(const RowRun& run, const AutocorrelationDesign& design,
+                              const float* coefficients, const float* tile, float* projected,
+                              double* removed) {
+  const DeviceMatrix<const float> basis = design.basis;
+  const DeviceMatrix<const float> smoothed_basis = design.smoothed_basis;
   TileRow removed_here = TileRow::zero();
   for (Index row = run.first; row < run.end; ++row) {
+    TileRow fitted = TileRow::zero();
+    TileRow smoothed = TileRow::zero();
+    for (Index term = 0; term < basis.cols(); ++term) {
+      const TileRow coefficient = TileRow::load(coefficients + term * tile_columns);
+      fitted.add_product(basis(row, term), coefficient);
+      if constexpr (one_group) {
+        smoothed.add_product(smoothed_basis(row, term), coefficient);
+      }
+    }
     const TileRow y = TileRow::load(tile + row * tile_columns);
-    const TileRow r = y - combine(design.basis.row(row), coefficients, rank);
-    r.store(tile + row * tile_columns);
-    if (one_group) {
-      removed_here.add_product(y + r, combine(design.smoothed_basis.row(row), coefficients, rank));
+    const TileRow r = y - fitted;
+    r.store(projected + (row - run.first) * tile_columns);
+    if constexpr (one_group) {
+      removed_here.add_product(y + r, smoothed);
     }
   }
   removed_here.add_to(removed);
 }
 
-void sum_powers(const RowRun& run, const float* tile, double* sums) {
+HWY_NOINLINE void sum_powers(const RowRun& run, const float* projected, double* sums) {
   TileRow squares = TileRow::zero();
   TileRow cubes = TileRow::zero();
   TileRow fourths = TileRow::zero();
-  for (Index row = run.first; row < run.end; ++row) {
-    const TileRow r = TileRow::load(tile + row * tile_columns);
+  for (Index row = 0; row < run.end - run.first; ++row) {
+    const TileRow r = TileRow::load(projected + row * tile_columns);
     const TileRow square = r * r;
     squares = squares + square;
     cubes.add_product(square, r);
@@ -167,38 +253,37 @@ GeneFit fit_one_gene(const DeviceSparse& genes, Index gene, const FitDesign& des
                   design.summary);
 }
 
-void standardize_rows(const TileFits& fits, const ResidualRows& rows, Index begin, Index end,
-                      float* tile) {
+void expand_cells(const TileGenes& genes, const ResidualRows& rows, Index begin, Index end,
+                  float* tile) {
+  Expansion expansion(genes, begin);
   with_residual_formula(rows.model, [&](auto model) {
-    standardize_range<model>(fits, rows.predictors.data(), begin, end, tile);
+    for (Index first = begin; first < end; first += staged_cells) {
+      expansion.write<model>(rows, first, std::min(first + staged_cells, end), tile);
+    }
   });
 }
 
-void sum_tile(const TileFits& fits, const ResidualRows& rows, const AutocorrelationDesign& design,
-              float* tile, double* sums) {
+void sum_tile(const AutocorrelationDesign& design, float* tile, double* sums) {
   std::fill_n(sums, SumRows::count(design.strata()) * tile_columns, 0.0);
   double* edges = sums + SumRows::edges * tile_columns;
   double* projected_edges = sums + SumRows::projected_edges * tile_columns;
-  const Index rank = design.basis.cols();
-
-  Matrix<double> exact_coefficients(design.groups() * rank, tile_columns, 0);
-  with_residual_formula(rows.model, [&](auto model) {
-    standardize_and_regress<model>(fits, rows.predictors.data(), design, tile,
-                                   sums + SumRows::degree_squares * tile_columns,
-                                   exact_coefficients);
-  });
+  const Matrix<float> coefficients =
+      regress(design, tile, sums + SumRows::degree_squares * tile_columns);
   sum_edges(design, tile, edges);
 
-  Matrix<float> coefficients(exact_coefficients.rows(), tile_columns);
-  std::ranges::copy(exact_coefficients.values(), coefficients.data());
+  const bool one_group = design.groups() == 1;
+  alignas(64) float scratch[max_run_rows * tile_columns];
   double removed[tile_columns] = {};
   for (Index index = 0; index < design.runs.size(); ++index) {
     const RowRun run = design.runs[index];
-    project_run(run, design, &coefficients(run.group * rank, 0), tile, removed);
-    sum_powers(run, tile, sums);
+    float* projected = one_group ? scratch : tile + run.first * tile_columns;
+    const auto project = one_group ? project_run<true> : project_run<false>;
+    project(run, design, &coefficients(run.group * design.basis.cols(), 0), tile, projected,
+            removed);
+    sum_powers(run, projected, sums);
   }
 
-  if (design.groups() > 1) {
+  if (!one_group) {
     sum_edges(design, tile, projected_edges);
     return;
   }
@@ -214,21 +299,20 @@ HWY_AFTER_NAMESPACE();
 namespace cellwarp::cpu {
 
 HWY_EXPORT(fit_one_gene);
-HWY_EXPORT(standardize_rows);
+HWY_EXPORT(expand_cells);
 HWY_EXPORT(sum_tile);
 
 GeneFit fit_one_gene(const DeviceSparse& genes, Index gene, const FitDesign& design) {
   return HWY_DYNAMIC_DISPATCH(fit_one_gene)(genes, gene, design);
 }
 
-void standardize_rows(const TileFits& fits, const ResidualRows& rows, Index begin, Index end,
-                      float* tile) {
-  HWY_DYNAMIC_DISPATCH(standardize_rows)(fits, rows, begin, end, tile);
+void expand_cells(const TileGenes& genes, const ResidualRows& rows, Index begin, Index end,
+                  float* tile) {
+  HWY_DYNAMIC_DISPATCH(expand_cells)(genes, rows, begin, end, tile);
 }
 
-void sum_tile(const TileFits& fits, const ResidualRows& rows, const AutocorrelationDesign& design,
-              float* tile, double* sums) {
-  HWY_DYNAMIC_DISPATCH(sum_tile)(fits, rows, design, tile, sums);
+void sum_tile(const AutocorrelationDesign& design, float* tile, double* sums) {
+  HWY_DYNAMIC_DISPATCH(sum_tile)(design, tile, sums);
 }
 
 }  // namespace cellwarp::cpu

@@ -11,31 +11,20 @@ namespace cellwarp::cpu {
 /// with 16 columns, and 1.8 times with 64.
 constexpr Index tile_columns = 32;
 
-/// The fits of a tile's genes, as arrays for vector loads. The padding has a scale of 0.
-struct alignas(64) TileFits {
-  float intercept[tile_columns] = {};
-  float slope[tile_columns] = {};
-  float dispersion[tile_columns] = {};
-  float scale[tile_columns] = {};
-
-  explicit TileFits(DeviceSpan<const GeneFit> fits) {
-    for (Index gene = 0; gene < fits.size(); ++gene) {
-      intercept[gene] = fits[gene].intercept;
-      slope[gene] = fits[gene].slope;
-      dispersion[gene] = fits[gene].dispersion;
-      scale[gene] = fits[gene].scale;
-    }
-  }
+/// At most `tile_columns` consecutive genes.
+struct TileGenes {
+  const DeviceSparse& counts;
+  Index first;
+  DeviceSpan<const GeneFit> fits;
 };
 
 GeneFit fit_one_gene(const DeviceSparse& genes, Index gene, const FitDesign& design);
 
-/// Turns rows `begin` to `end` of a tile of values into residuals.
-void standardize_rows(const TileFits& fits, const ResidualRows& rows, Index begin, Index end,
-                      float* tile);
+/// Fills the rows of cells `begin` to `end` in a tile of residuals.
+void expand_cells(const TileGenes& genes, const ResidualRows& rows, Index begin, Index end,
+                  float* tile);
 
-/// From a tile of values, which it overwrites, to `SumRows` x `tile_columns` sums.
-void sum_tile(const TileFits& fits, const ResidualRows& rows, const AutocorrelationDesign& design,
-              float* tile, double* sums);
+/// From a tile of residuals, which it may overwrite, to `SumRows` x `tile_columns` sums.
+void sum_tile(const AutocorrelationDesign& design, float* tile, double* sums);
 
 }  // namespace cellwarp::cpu

@@ -10,22 +10,7 @@ namespace cellwarp::cpu {
 namespace {
 
 constexpr Index genes_per_fit_task = 16;
-constexpr Index rows_per_task = 4096;
-
-/// Fills a tile with the values of `count` genes from `first`, and zeros elsewhere.
-void scatter(const DeviceSparse& genes, Index first, Index count, const ResidualRows& rows,
-             float* tile) {
-  std::fill_n(tile, genes.cols * tile_columns, 0.0F);
-  const std::int32_t* row_of_cell = rows.row_of_cell.data();
-  const std::int32_t* cells = genes.indices.data();
-  const float* values = genes.values.data();
-  for (Index column = 0; column < count; ++column) {
-    const Index end = genes.offsets[first + column + 1];
-    for (Index entry = genes.offsets[first + column]; entry < end; ++entry) {
-      tile[row_of_cell[cells[entry]] * tile_columns + column] = values[entry];
-    }
-  }
-}
+constexpr Index cells_per_task = 4096;
 
 class CpuResiduals final : public ResidualPrimitives {
  public:
@@ -41,15 +26,13 @@ class CpuResiduals final : public ResidualPrimitives {
 
   void expand(const DeviceSparse& genes, DeviceSpan<const GeneFit> fits, const ResidualRows& rows,
               DeviceTiles<float> residuals) override {
-    parallel_for(workers_, residuals.count(), [&](Index tile, int) {
-      scatter(genes, tile * tile_columns, residuals.cols_in(tile), rows,
-              residuals.tile(tile).data());
-    });
-    parallel_ranges(workers_, residuals.rows(), rows_per_task, [&](Index begin, Index end, int) {
-      for (Index tile = 0; tile < residuals.count(); ++tile) {
-        const TileFits tile_fits(fits.subspan(tile * tile_columns, residuals.cols_in(tile)));
-        standardize_rows(tile_fits, rows, begin, end, residuals.tile(tile).data());
-      }
+    const Index parts = ceil_div(genes.cols, cells_per_task);
+    parallel_for(workers_, residuals.count() * parts, [&](Index task, int) {
+      const Index tile = task / parts;
+      const Index first = tile * tile_columns;
+      const Index begin = task % parts * cells_per_task;
+      expand_cells({genes, first, fits.subspan(first, residuals.cols_in(tile))}, rows, begin,
+                   std::min(begin + cells_per_task, genes.cols), residuals.tile(tile).data());
     });
   }
 
@@ -66,10 +49,10 @@ class CpuResiduals final : public ResidualPrimitives {
     parallel_ranges(workers, genes.rows, tile_columns, [&](Index begin, Index end, int worker) {
       Array<float>& tile = tiles[worker];
       tile.resize(tile_values);
-      scatter(genes, begin, end - begin, rows, tile.data());
+      expand_cells({genes, begin, fits.subspan(begin, end - begin)}, rows, 0, genes.cols,
+                   tile.data());
       Matrix<double> tile_sums(sums.rows(), tile_columns);
-      sum_tile(TileFits(fits.subspan(begin, end - begin)), rows, design, tile.data(),
-               tile_sums.data());
+      sum_tile(design, tile.data(), tile_sums.data());
       for (Index row = 0; row < sums.rows(); ++row) {
         std::copy_n(&tile_sums(row, 0), end - begin, &sums(row, begin));
       }

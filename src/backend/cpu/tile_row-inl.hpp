@@ -27,6 +27,7 @@ struct FloatRow {
 
   static HWY_INLINE FloatRow zero() {
     FloatRow row;
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       row.parts[v] = hn::Zero(Tag());
     }
@@ -35,6 +36,7 @@ struct FloatRow {
 
   static HWY_INLINE FloatRow load(const float* values) {
     FloatRow row;
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       row.parts[v] = hn::Load(Tag(), values + v * lanes);
     }
@@ -42,6 +44,7 @@ struct FloatRow {
   }
 
   HWY_INLINE void store(float* values) const {
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       hn::Store(parts[v], Tag(), values + v * lanes);
     }
@@ -57,6 +60,7 @@ struct FloatRow {
   }
 
   HWY_INLINE void add_product(const FloatRow& a, const FloatRow& b) {
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       parts[v] = hn::MulAdd(a.parts[v], b.parts[v], parts[v]);
     }
@@ -64,6 +68,7 @@ struct FloatRow {
 
   HWY_INLINE void add_product(float factor, const FloatRow& row) {
     const auto factors = hn::Set(Tag(), factor);
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       parts[v] = hn::MulAdd(factors, row.parts[v], parts[v]);
     }
@@ -71,6 +76,7 @@ struct FloatRow {
 
   HWY_INLINE FloatRow operator+(const FloatRow& other) const {
     FloatRow row;
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       row.parts[v] = hn::Add(parts[v], other.parts[v]);
     }
@@ -79,6 +85,7 @@ struct FloatRow {
 
   HWY_INLINE FloatRow operator-(const FloatRow& other) const {
     FloatRow row;
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       row.parts[v] = hn::Sub(parts[v], other.parts[v]);
     }
@@ -87,6 +94,7 @@ struct FloatRow {
 
   HWY_INLINE FloatRow operator*(const FloatRow& other) const {
     FloatRow row;
+#pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
       row.parts[v] = hn::Mul(parts[v], other.parts[v]);
     }

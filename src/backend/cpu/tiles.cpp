@@ -27,16 +27,19 @@ static_assert(tile_columns % strip_columns == 0 && tile_columns % strips_held ==
 HWY_INLINE void multiply_strips(const float* left, const float* right, Index rows,
                                 double* products) {
   Strip sums[strips_held];
-  for (Strip& sum : sums) {
-    sum = Strip::zero();
+#pragma GCC unroll 8
+  for (Index i = 0; i < strips_held; ++i) {
+    sums[i] = Strip::zero();
   }
 #pragma GCC unroll 4
   for (Index row = 0; row < rows; ++row) {
     const Strip values = Strip::load(right + row * tile_columns);
+#pragma GCC unroll 8
     for (Index i = 0; i < strips_held; ++i) {
       sums[i].add_product(left[row * tile_columns + i], values);
     }
   }
+#pragma GCC unroll 8
   for (Index i = 0; i < strips_held; ++i) {
     sums[i].add_to(products + i * tile_columns);
   }

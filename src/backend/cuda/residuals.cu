@@ -59,8 +59,8 @@ class CudaResiduals final : public ResidualPrimitives {
 
     with_residual_formula(rows.model, [&](auto model) {
       launch(backend_, "standardize", standardize<decltype(model)::value>,
-             columns_in_runs(ceil_div(panel.rows(), standardized_rows), count),
-             fits.subspan(first, count), rows.predictors, panel);
+             columns_in_runs(ceil_div(panel.rows(), standardized_cells), count),
+             fits.subspan(first, count), rows, panel);
     });
   }
 

@@ -8,6 +8,7 @@
 
 #include "cellwarp/gene_modules.hpp"
 #include "command.hpp"
+#include "core/hold_counts.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "counts_argument.hpp"
@@ -37,15 +38,6 @@ std::vector<std::string> names_of(const Dataset& dataset, std::span<const Index>
     names.push_back(dataset.features().names[gene]);
   }
   return names;
-}
-
-/// The steps read the counts many times, so they are kept in memory if that leaves ample room.
-std::unique_ptr<CountSource> hold(const Context& context, const CountSource& counts, Axis axis) {
-  constexpr Index available_bytes_per_entry = 64;
-  if (counts.shape().entries > context.memory_available() / available_bytes_per_entry) {
-    return orient(context, counts, axis);
-  }
-  return std::make_unique<MemoryCounts>(load_counts(context, counts, axis), axis);
 }
 
 /// What every step after the graph works on.
@@ -94,7 +86,7 @@ class HotspotCommand final : public Command {
     const CellGraph graph = make_graph(run, dataset, *counts);
     if (counts->shape().axis == Axis::cells) {
       const Stage stage(context, "autocorrelation");
-      counts = hold(context, *counts, Axis::features);
+      counts = hold_counts(context, *counts, Axis::features);
     }
 
     const Study study{dataset, *counts, graph, model};
@@ -153,7 +145,7 @@ class HotspotCommand final : public Command {
 
   static std::unique_ptr<CountSource> read_counts(const Context& context, const Dataset& dataset) {
     const Stage stage(context, "read");
-    return hold(context, dataset.counts(), dataset.counts().shape().axis);
+    return hold_counts(context, dataset.counts(), dataset.counts().shape().axis);
   }
 
   std::vector<double> read_depth(const Context& context, const Dataset& dataset,

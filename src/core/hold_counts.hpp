@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "cellwarp/counts.hpp"
+#include "core/parallel.hpp"
+
+namespace cellwarp {
+
+/// The transpose, with rising indices in each row.
+SparseMatrix transpose(Workers workers, SparseView matrix);
+
+/// Counts that will be scanned many times, in blocks along `axis`. They are copied into memory if
+/// that leaves ample room; otherwise this is `orient`, and `source` must outlive the result.
+std::unique_ptr<CountSource> hold_counts(const Context& context, const CountSource& source,
+                                         Axis axis);
+
+}  // namespace cellwarp
