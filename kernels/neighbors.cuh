@@ -185,10 +185,34 @@ __global__ void clear_neighbor_lists(NeighborLists lists) {
   }
 }
 
+/// Keeps a point's list up to date during its search of a tree.
+class ListCollector {
+ public:
+  __device__ ListCollector(const NeighborLists& lists, Index point) : lists_(lists), point_(point) {
+    lists.clear(point);
+  }
+
+  __device__ double worst_square() const { return worst_square_; }
+
+  __device__ void offer(std::int32_t neighbor, double square) {
+    if (square <= worst_square_) {
+      lists_.offer(point_, neighbor, square);
+      worst_square_ = lists_.worst_square(point_);
+    }
+  }
+
+ private:
+  NeighborLists lists_;
+  Index point_;
+  double worst_square_ = HUGE_VAL;
+};
+
 /// One thread for each point, in the tree's order, so that a warp's searches visit the same nodes.
 __global__ void search_kd_tree(DeviceKdTree tree, NeighborLists lists) {
-  if (grid_thread_index() < tree.points.size()) {
-    KdSearch(tree, lists, grid_thread_index()).run();
+  const Index position = grid_thread_index();
+  if (position < tree.points.size()) {
+    ListCollector collector(lists, tree.points[position].index);
+    KdSearch<ListCollector>(tree, position, collector).run();
   }
 }
 

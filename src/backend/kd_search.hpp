@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "backend/neighbor_lists.hpp"
+#include "backend/device_view.hpp"
 
 namespace cellwarp {
 
@@ -33,15 +33,25 @@ struct DeviceKdTree {
   int levels = 0;
 };
 
+CELLWARP_HOST_DEVICE double kd_square(const KdPoint& a, const KdPoint& b) {
+  double square = 0;
+  for (int axis = 0; axis < kd_dimensions; ++axis) {
+    square += (a.at[axis] - b.at[axis]) * (a.at[axis] - b.at[axis]);
+  }
+  return square;
+}
+
 /// The search for one point's neighbours: its own leaf, then the sibling of each ancestor.
+///
+/// Every other point within `collector.worst_square()`, and some beyond, are passed to
+/// `collector.offer(index, square)`, which may lower that limit.
+template <class Collector>
 class KdSearch {
  public:
-  CELLWARP_HOST_DEVICE KdSearch(const DeviceKdTree& tree, const NeighborLists& lists,
-                                Index position)
-      : tree_(tree), lists_(lists), position_(position), query_(tree.points[position]) {}
+  CELLWARP_HOST_DEVICE KdSearch(const DeviceKdTree& tree, Index position, Collector& collector)
+      : tree_(tree), position_(position), query_(tree.points[position]), collector_(collector) {}
 
   CELLWARP_HOST_DEVICE void run() {
-    lists_.clear(query_.index);
     const Index leaf = (((position_ + 1) << tree_.levels) - 1) / tree_.points.size();
     scan_leaf(leaf);
     for (auto node = static_cast<int>(first_leaf() + leaf); node > 1; node /= 2) {
@@ -55,15 +65,8 @@ class KdSearch {
   CELLWARP_HOST_DEVICE void scan_leaf(Index leaf) {
     const Index end = kd_boundary(tree_.points.size(), tree_.levels, leaf + 1);
     for (Index i = kd_boundary(tree_.points.size(), tree_.levels, leaf); i < end; ++i) {
-      const KdPoint& point = tree_.points[i];
-      double square = 0;
-      for (int axis = 0; axis < kd_dimensions; ++axis) {
-        const double gap = point.at[axis] - query_.at[axis];
-        square += gap * gap;
-      }
-      if (square <= worst_ && i != position_) {
-        lists_.offer(query_.index, point.index, square);
-        worst_ = lists_.worst_square(query_.index);
+      if (i != position_) {
+        collector_.offer(tree_.points[i].index, kd_square(tree_.points[i], query_));
       }
     }
   }
@@ -89,7 +92,7 @@ class KdSearch {
     waiting[count++] = root;
     while (count > 0) {
       const int node = waiting[--count];
-      if (square_to(node) > worst_) {
+      if (square_to(node) > collector_.worst_square()) {
         continue;
       }
       if (node >= first_leaf()) {
@@ -103,10 +106,9 @@ class KdSearch {
   }
 
   DeviceKdTree tree_;
-  NeighborLists lists_;
   Index position_;
   KdPoint query_;
-  double worst_ = HUGE_VAL;
+  Collector& collector_;
 };
 
 }  // namespace cellwarp

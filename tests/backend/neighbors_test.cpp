@@ -58,6 +58,7 @@ TEST_P(NeighborSearch, GivesTiesToTheLowerIndex) {
       coordinate = std::round(2 * coordinate);
     }
     EXPECT_TRUE(finds_exact(lattice, 19)) << dimensions;
+    EXPECT_TRUE(finds_exact(lattice, 101)) << dimensions;
   }
 }
 

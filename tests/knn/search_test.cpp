@@ -37,7 +37,7 @@ TEST(Knn, IsExactOnRandomShapesScalesAndRoundings) {
   for (int trial = 0; trial < 36; ++trial) {
     const Index size = 2 + random.below(4000);
     const Index dimensions = 1 + random.below(trial % 6 == 0 ? 200 : 24);
-    const Index k = 1 + random.below(std::min<Index>(size - 1, 70));
+    const Index k = 1 + random.below(std::min<Index>(size - 1, trial % 4 == 1 ? 400 : 70));
     Matrix<double> points = clustered_points(size, dimensions, 1 + random.below(40),
                                              std::exp(2 * random.normal()), trial);
     const double decay = random.uniform();

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/neighbors/block_search.hpp"
 #include "backend/cpu/neighbors/recall.hpp"
+#include "backend/cpu/neighbors/tree_search.hpp"
 
 namespace cellwarp::cpu {
 namespace {
@@ -43,9 +44,7 @@ class CpuNeighbors final : public NeighborPrimitives {
                    const SearchControl& control) override {
     parallel_ranges(workers_, tree.points.size(), tree_points_per_task,
                     [&](Index begin, Index end, int) {
-                      for (Index position = begin; position < end; ++position) {
-                        KdSearch(tree, lists, position).run();
-                      }
+                      search_tree_range(tree, lists, begin, end);
                       control.advance(end - begin);
                     });
   }

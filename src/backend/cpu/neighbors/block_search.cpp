@@ -20,7 +20,6 @@ struct BlockSearch::Workspace {
   Array<PointPair> pairs;
   Array<double> squares;
   Array<Offer> offers;
-  Array<std::int32_t> offered_to;
 };
 
 BlockSearch::BlockSearch(Workers workers, DeviceMatrix<const double> points,
@@ -120,7 +119,6 @@ template <bool to_first>
 void BlockSearch::offer_pairs(Block& receiver, const Block& giver, Workspace& workspace) {
   const Index pairs = std::ssize(workspace.pairs);
   workspace.offers.resize(pairs);
-  workspace.offered_to.resize(pairs);
   const PointSet& receivers = receiver.coded.members;
   Array<double>& reach = receiver.reach;
 
@@ -131,12 +129,13 @@ void BlockSearch::offer_pairs(Block& receiver, const Block& giver, Workspace& wo
     const std::int32_t own = to_first ? pair.first : pair.second;
     const std::int32_t other = to_first ? pair.second : pair.first;
     const double square = workspace.squares[i];
-    workspace.offers[count] = {receivers[own], giver.coded.members[other], square};
-    workspace.offered_to[count] = own;
+    workspace.offers[count] = {own, giver.coded.members[other], square};
     count += square <= reach[own] * reach[own] ? 1 : 0;
   }
-  make_offers(lists_, std::span(workspace.offers).first(count));
-  for (const std::int32_t own : std::span(workspace.offered_to).first(count)) {
+  workspace.offers.resize(count);
+  make_offers(lists_, receivers, workspace.offers);
+  for (const Offer& offer : workspace.offers) {
+    const std::int32_t own = offer.receiver;
     const double worst = std::sqrt(lists_.worst_square(receivers[own]));
     reach[own] = std::min(reach[own], worst * rounding_allowance);
   }

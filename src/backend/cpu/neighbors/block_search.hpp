@@ -30,7 +30,7 @@ class BlockSearch {
  private:
   struct Block {
     CodedBlock coded;
-    /// Guards the lists of the block's points, and the two members below.
+    /// Guards the lists of the block's points, and `reach`.
     std::mutex mutex;
     /// For each point, a distance that its k-th neighbour is known not to exceed.
     Array<double> reach;

@@ -1,6 +1,8 @@
 #include "backend/cpu/neighbors/offers.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 #include "backend/cpu/neighbors/prefetch.hpp"
 
@@ -55,17 +57,21 @@ HWY_INLINE Index count_below(const double* row, Index size, double value) {
   return count;
 }
 
-void make_offers(const NeighborLists& shared_lists, std::span<const Offer> offers) {
+/// Inserts the offers one by one, on whole vectors and without unpredictable branches.
+void insert_offers(const NeighborLists& shared_lists, std::span<const std::int32_t> receivers,
+                   std::span<const Offer> offers) {
   constexpr std::size_t prefetch_distance = 6;
   const NeighborLists lists = shared_lists;  // a copy that the stores cannot alias
   const Index k = lists.k();
   const bool fills_vector = k > static_cast<Index>(hn::Lanes(hn::ScalableTag<std::int32_t>()));
   for (std::size_t i = 0; i < offers.size(); ++i) {
-    const Index upcoming = offers[std::min(i + prefetch_distance, offers.size() - 1)].point;
+    const Index upcoming =
+        receivers[offers[std::min(i + prefetch_distance, offers.size() - 1)].receiver];
     prefetch(lists.squares.row(upcoming), k);
     prefetch(lists.indices.row(upcoming), k);
 
-    const auto [point, neighbor, square] = offers[i];
+    const auto [receiver, neighbor, square] = offers[i];
+    const Index point = receivers[receiver];
     double* squares = lists.squares.row(point);
     const Index slot = count_below(squares, k, square);
     if (slot == k) {
@@ -86,11 +92,65 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace cellwarp::cpu {
+namespace {
 
-HWY_EXPORT(make_offers);
+/// Beyond this, shifting a list for each offer costs more than sorting the offers.
+constexpr Index max_inserted_k = 96;
 
-void make_offers(const NeighborLists& lists, std::span<const Offer> offers) {
-  HWY_DYNAMIC_DISPATCH(make_offers)(lists, offers);
+bool is_nearer(const Offer& a, const Offer& b) {
+  return a.square == b.square ? a.neighbor < b.neighbor : a.square < b.square;
+}
+
+/// Merges sorted offers into a row from the back, so that each entry moves once.
+void merge_into_row(std::int32_t* indices, double* squares, Index k,
+                    std::span<const Offer> offers) {
+  Index unmoved = k;
+  for (Index shift = std::ssize(offers); shift > 0; --shift) {
+    const Offer& offer = offers[shift - 1];
+    while (unmoved > 0 && is_nearer(offer, {0, indices[unmoved - 1], squares[unmoved - 1]})) {
+      --unmoved;
+      if (unmoved + shift < k) {
+        indices[unmoved + shift] = indices[unmoved];
+        squares[unmoved + shift] = squares[unmoved];
+      }
+    }
+    if (const Index slot = unmoved + shift - 1; slot < k) {
+      indices[slot] = offer.neighbor;
+      squares[slot] = offer.square;
+    }
+  }
+}
+
+void merge_offers(const NeighborLists& lists, std::span<const std::int32_t> receivers,
+                  std::span<const Offer> offers) {
+  std::vector<Index> starts(receivers.size() + 1, 0);
+  for (const Offer& offer : offers) {
+    ++starts[offer.receiver];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Array<Offer> grouped(offers.size());
+  for (const Offer& offer : offers) {
+    grouped[--starts[offer.receiver]] = offer;
+  }
+  for (std::size_t i = 0; i < receivers.size(); ++i) {
+    const std::span<Offer> own(grouped.begin() + starts[i], grouped.begin() + starts[i + 1]);
+    std::ranges::sort(own, [](const Offer& a, const Offer& b) { return is_nearer(a, b); });
+    merge_into_row(lists.indices.row(receivers[i]), lists.squares.row(receivers[i]), lists.k(),
+                   own);
+  }
+}
+
+}  // namespace
+
+HWY_EXPORT(insert_offers);
+
+void make_offers(const NeighborLists& lists, std::span<const std::int32_t> receivers,
+                 std::span<const Offer> offers) {
+  if (lists.k() <= max_inserted_k) {
+    HWY_DYNAMIC_DISPATCH(insert_offers)(lists, receivers, offers);
+  } else {
+    merge_offers(lists, receivers, offers);
+  }
 }
 
 }  // namespace cellwarp::cpu

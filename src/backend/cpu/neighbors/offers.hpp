@@ -7,12 +7,14 @@
 namespace cellwarp::cpu {
 
 struct Offer {
-  std::int32_t point;
+  /// A position among the receivers.
+  std::int32_t receiver;
   std::int32_t neighbor;
   double square;
 };
 
-/// Does what `lists.offer` does for each, on whole vectors and without unpredictable branches.
-void make_offers(const NeighborLists& lists, std::span<const Offer> offers);
+/// Does what `lists.offer` does for each, faster. `receivers` are rows of `lists`.
+void make_offers(const NeighborLists& lists, std::span<const std::int32_t> receivers,
+                 std::span<const Offer> offers);
 
 }  // namespace cellwarp::cpu
