@@ -6,8 +6,6 @@
 namespace cellwarp {
 namespace {
 
-/// An entry takes 8 bytes, so a copy takes at most an eighth of what is free.
-constexpr Index available_bytes_per_entry = 64;
 /// A cache line beyond a column's last write, which the hardware cannot foresee among thousands.
 constexpr Index entries_ahead = 16;
 
@@ -56,10 +54,15 @@ SparseMatrix transpose(Workers workers, SparseView matrix) {
   return result;
 }
 
+bool has_room_for(const Context& context, const CountShape& shape) {
+  constexpr Index entry_bytes = sizeof(std::int32_t) + sizeof(float);
+  return shape.entries * entry_bytes <= context.memory_available() / 8;
+}
+
 std::unique_ptr<CountSource> hold_counts(const Context& context, const CountSource& source,
                                          Axis axis) {
   const CountShape shape = source.shape();
-  if (shape.entries > context.memory_available() / available_bytes_per_entry) {
+  if (!has_room_for(context, shape)) {
     return orient(context, source, axis);
   }
   if (shape.axis == axis || dynamic_cast<const MemoryCounts*>(&source) == nullptr) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/entry_store.hpp"
 #include "core/hold_counts.hpp"
+#include "core/sparse_rows.hpp"
 
 namespace cellwarp::hotspot {
 namespace {
@@ -16,6 +18,24 @@ void append_rows(SparseMatrix& matrix, SparseView rows) {
   matrix.values.resize(matrix.entries());
   std::copy_n(rows.indices + rows.offsets[0], rows.entries(), matrix.indices.data() + start);
   std::copy_n(rows.values + rows.offsets[0], rows.entries(), matrix.values.data() + start);
+}
+
+/// In memory as far as there is room, and beyond that in the scratch folder.
+std::unique_ptr<CountSource> copy_genes(const Context& context, const CountSource& genes) {
+  auto store = std::make_unique<EntryStore>(context, Axis::features, genes.shape().cells,
+                                            EntryStore::Order::canonical);
+  genes.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+    const SparseView rows = block.matrix;
+    store->add(make_run(block.first, block.first + rows.rows, [&](auto emit) {
+      for (Index row = 0; row < rows.rows; ++row) {
+        for (Index entry = rows.offsets[row]; entry < rows.offsets[row + 1]; ++entry) {
+          emit(block.first + row, rows.indices[entry], rows.values[entry]);
+        }
+      }
+    }));
+  });
+  store->extend_to(genes.shape().features);
+  return store;
 }
 
 }  // namespace
@@ -62,13 +82,19 @@ void scan_batches(const Context& context, const CountSource& genes, Index first,
 }
 
 GeneSubset::GeneSubset(const Context& context, const CountSource& counts,
-                       std::span<const Index> genes, Storage storage)
+                       std::span<const Index> genes)
     : genes_(genes.begin(), genes.end()) {
   std::ranges::sort(genes_);
   genes_.erase(std::unique(genes_.begin(), genes_.end()), genes_.end());
-  kept_ = keep_features(counts, genes_);
-  rows_ = storage == Storage::held ? hold_counts(context, *kept_, Axis::features)
-                                   : orient(context, *kept_, Axis::features);
+  rows_ = keep_features(counts, genes_);
+  const bool by_gene = counts.shape().axis == Axis::features;
+  if (by_gene && dynamic_cast<const MemoryCounts*>(&counts) != nullptr) {
+    return;
+  }
+  rows_ = by_gene ? copy_genes(context, *rows_) : orient(context, *rows_, Axis::features);
+  if (has_room_for(context, rows_->shape())) {
+    rows_ = hold_counts(context, *rows_, Axis::features);
+  }
 }
 
 std::vector<Index> GeneSubset::rows_of(std::span<const Index> genes) const {

@@ -26,19 +26,12 @@ struct BatchSizes {
 void scan_batches(const Context& context, const CountSource& genes, Index first,
                   const BatchSizes& sizes, const std::function<void(const CountBlock&)>& visit);
 
-/// Some genes of a matrix, in rising order, as the rows of a source.
+/// Some genes of a matrix, in rising order, as the rows of a source. Unless the matrix is in memory
+/// by gene they are copied, so that a scan of them does not read all the others.
 class GeneSubset {
  public:
-  enum class Storage {
-    /// Each scan may read `counts` again.
-    view,
-    /// A copy in memory, if there is room.
-    held,
-  };
-
   /// `genes` may have any order, and repeats. `counts` must outlive the subset.
-  GeneSubset(const Context& context, const CountSource& counts, std::span<const Index> genes,
-             Storage storage);
+  GeneSubset(const Context& context, const CountSource& counts, std::span<const Index> genes);
 
   const CountSource& source() const { return *rows_; }
   Index size() const { return std::ssize(genes_); }
@@ -47,7 +40,6 @@ class GeneSubset {
 
  private:
   std::vector<Index> genes_;
-  std::unique_ptr<CountSource> kept_;
   std::unique_ptr<CountSource> rows_;
 };
 

@@ -151,11 +151,10 @@ Matrix<float> gene_set_scores(const Context& context, const CountSource& counts,
     return scores;
   }
 
-  const GeneSubset all_members(context, counts, members, GeneSubset::Storage::held);
+  const GeneSubset all_members(context, counts, members);
   const SetScorer scorer(context, graph, model);
   for (Index set = 0; set < std::ssize(sets); ++set) {
-    const GeneSubset genes(context, all_members.source(), all_members.rows_of(sets[set]),
-                           GeneSubset::Storage::view);
+    const GeneSubset genes(context, all_members.source(), all_members.rows_of(sets[set]));
     const Array<float> by_node = scorer.score(genes.source());
     const double mean = std::accumulate(by_node.begin(), by_node.end(), 0.0) / graph.cells();
     for (Index cell = 0; cell < graph.cells(); ++cell) {

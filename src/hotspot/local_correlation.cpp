@@ -151,7 +151,7 @@ LocalCorrelation local_correlation(const Context& context, const CountSource& co
     return result;
   }
 
-  const GeneSubset subset(context, counts, genes, GeneSubset::Storage::view);
+  const GeneSubset subset(context, counts, genes);
   Matrix<double> products(subset.size(), subset.size(), 0);
   const DeviceOutput<double> output(context.backend(), products.view());
   const GeneTotals totals(context.backend(), subset.size());
@@ -182,7 +182,7 @@ LocalCorrelation local_correlation_with_all(const Context& context, const CountS
   }
 
   const auto all = orient(context, counts, Axis::features);
-  const GeneSubset few(context, *all, genes, GeneSubset::Storage::view);
+  const GeneSubset few(context, *all, genes);
   Matrix<double> products(std::ssize(all_genes), few.size(), 0);
   const DeviceOutput<double> output(context.backend(), products.view());
   const GeneTotals all_totals(context.backend(), products.rows());

@@ -46,7 +46,16 @@ GeneSums sum_entries(const float* values, const std::int32_t* cells, Index count
 /// Written straight to their rows, they would each cost a miss.
 constexpr Index staged_cells = 192;
 constexpr Index floats_per_line = 16;
-constexpr Index cells_ahead = 8;
+constexpr Index cells_ahead = 16;
+constexpr Index edges_ahead = 24;
+/// With fewer cells a node's neighbours are mostly in the L2 cache, and prefetching costs a fifth.
+constexpr Index min_cells_to_prefetch = 40'000;
+
+HWY_INLINE void prefetch_row(const float* tile, Index row) {
+  for (Index column = 0; column < tile_columns; column += floats_per_line) {
+    hwy::Prefetch(tile + row * tile_columns + column);
+  }
+}
 
 /// The genes of a tile as they are expanded, cell by cell.
 class alignas(64) Expansion {
@@ -72,10 +81,7 @@ class alignas(64) Expansion {
     const std::int32_t* row_of_cell = rows.row_of_cell.data();
     const Index last_cell = rows.row_of_cell.size() - 1;
     for (Index cell = begin; cell < end; ++cell) {
-      const float* ahead =
-          tile + row_of_cell[std::min(cell + cells_ahead, last_cell)] * tile_columns;
-      hwy::Prefetch(ahead);
-      hwy::Prefetch(ahead + floats_per_line);
+      prefetch_row(tile, row_of_cell[std::min(cell + cells_ahead, last_cell)]);
       const float predictor = rows.predictors[cell];
       float* HWY_RESTRICT row = tile + row_of_cell[cell] * tile_columns;
       float* HWY_RESTRICT counts = staged_ + (cell - begin) * tile_columns;
@@ -170,12 +176,13 @@ HWY_NOINLINE Matrix<float> regress(const AutocorrelationDesign& design, const fl
   return coefficients;
 }
 
-/// Adds y'Sy / 2 to `totals`.
-HWY_NOINLINE void sum_edges(const AutocorrelationDesign& design, const float* tile,
-                            double* totals) {
+template <bool prefetch>
+HWY_NOINLINE void sum_edges_with(const AutocorrelationDesign& design, const float* tile,
+                                 double* totals) {
   const Index* offsets = design.edges.offsets.data();
   const std::int32_t* neighbors = design.edges.indices.data();
   const float* weights = design.edges.values.data();
+  const Index last_edge = design.edges.indices.size() - 1;
   for (Index first = 0; first < design.edges.rows; first += max_run_rows) {
     const Index last = std::min(first + max_run_rows, design.edges.rows);
     TileRow total = TileRow::zero();
@@ -184,12 +191,22 @@ HWY_NOINLINE void sum_edges(const AutocorrelationDesign& design, const float* ti
       const Index end = offsets[node + 1];
 #pragma GCC unroll 2
       for (Index edge = offsets[node]; edge < end; ++edge) {
+        if constexpr (prefetch) {
+          prefetch_row(tile, neighbors[std::min(edge + edges_ahead, last_edge)]);
+        }
         around.add_product(weights[edge], TileRow::load(tile + neighbors[edge] * tile_columns));
       }
       total.add_product(around, TileRow::load(tile + design.edge_owners[node] * tile_columns));
     }
     total.add_to(totals);
   }
+}
+
+/// Adds y'Sy / 2 to `totals`.
+void sum_edges(const AutocorrelationDesign& design, const float* tile, double* totals) {
+  const auto sum =
+      design.edges.cols < min_cells_to_prefetch ? sum_edges_with<false> : sum_edges_with<true>;
+  sum(design, tile, totals);
 }
 
 /// Writes a run's r to `projected`, which may be its y. With one group, it also adds
