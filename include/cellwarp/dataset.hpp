@@ -39,7 +39,8 @@ struct DatasetOptions {
   std::string layer;
   /// A table of further cell metadata, joined by the cell name in its first column.
   std::filesystem::path cell_table;
-  /// Cell names, and feature names or a BED file of peaks, for a bare MatrixMarket file.
+  /// Cell names, and feature names or a BED file of peaks, for a bare MatrixMarket file or
+  /// a fragments file.
   std::filesystem::path cell_names;
   std::filesystem::path feature_names;
   /// What the rows of a text matrix are, where its shape and names do not tell.
@@ -52,6 +53,8 @@ struct Features {
   /// Gene IDs and symbols, where the file gives them apart from the names; otherwise empty.
   std::vector<std::string> ids;
   std::vector<std::string> symbols;
+
+  Features select(std::span<const Index> positions) const;
 };
 
 /// A cells x features matrix with its annotations, in any supported format. Opening reads the
@@ -70,6 +73,8 @@ class Dataset {
   const std::string& format() const;
   /// Where in the file the matrix is, such as `X` or `layers/counts`.
   const std::string& element() const;
+  /// All that `DatasetOptions::layer` could choose.
+  const std::vector<std::string>& matrix_names() const;
 
   /// False if the values are unused, or if Modality::all met a file without a matrix.
   bool has_counts() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -58,6 +59,19 @@ class IntervalIndex {
   /// Positions in the indexed set, in increasing order. An empty interval overlaps nothing.
   std::vector<Index> overlapping(const Interval& query) const;
 
+  /// Calls `visit(position, start, end)` for each interval that overlaps `start` to `end` on a
+  /// chromosome, as numbered by `chromosomes()`.
+  template <class Visit>
+  void for_each_overlap(Index chromosome, Index start, Index end, const Visit& visit) const {
+    const std::vector<Entry>& entries = entries_[chromosome];
+    auto entry = std::ranges::upper_bound(entries, start, {}, &Entry::furthest_end);
+    for (; start < end && entry != entries.end() && entry->start < end; ++entry) {
+      if (entry->end > start) {
+        visit(entry->position, entry->start, entry->end);
+      }
+    }
+  }
+
   const ChromosomeIndex& chromosomes() const { return chromosomes_; }
 
  private:
@@ -82,13 +96,19 @@ struct Gene {
   Index tss() const { return minus_strand ? body.end : body.start + 1; }
 };
 
-/// Looks genes up by ID, then by Ensembl ID without its version, then by symbol.
+/// True for IDs such as ENSG00000141510 and ENSMUSG00000059552.13, but not for the symbol ENSA.
+bool is_ensembl_id(std::string_view name);
+
+/// Looks genes up by ID, then by Ensembl ID without its version, then by symbol. A pseudoautosomal
+/// gene that is listed on both X and Y is found on X, where aligners put its reads.
 class GeneIndex {
  public:
   explicit GeneIndex(std::span<const Gene> genes);
 
   /// Positions of the genes that match: none, one, or several if `name` is ambiguous.
   std::span<const Index> find(std::string_view name) const;
+
+  bool has_ensembl_ids() const { return !by_unversioned_id_.empty(); }
 
  private:
   using Positions = std::unordered_map<std::string, std::vector<Index>>;

@@ -46,6 +46,9 @@ class Column {
   /// The column as groups, without unused levels. Whole numbers are labelled without `.0`.
   Factor factor() const;
 
+  /// Each row's level; empty where it is missing.
+  std::vector<std::string> labels() const;
+
   /// The given rows in the given order; a negative row gives a missing value.
   Column select(std::span<const Index> rows) const;
 

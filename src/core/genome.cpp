@@ -15,7 +15,7 @@ constexpr Index last_human_autosome = 22;
 /// ENSG00000141510.17 without its `.17`. Other IDs are kept whole: AL627309.1 is not AL627309.5.
 std::string_view without_version(std::string_view id) {
   const std::size_t point = id.rfind('.');
-  if (!id.starts_with("ENS") || point == std::string_view::npos) {
+  if (!is_ensembl_id(id) || point == std::string_view::npos) {
     return id;
   }
   return std::ranges::all_of(id.substr(point + 1), is_digit) ? id.substr(0, point) : id;
@@ -109,30 +109,39 @@ IntervalIndex::IntervalIndex(std::span<const Interval> intervals) {
 
 std::vector<Index> IntervalIndex::overlapping(const Interval& query) const {
   std::vector<Index> positions;
-  const std::optional<Index> chromosome = chromosomes_.find(query.chromosome);
-  if (!chromosome || query.start >= query.end) {
-    return positions;
-  }
-
-  const std::vector<Entry>& entries = entries_[*chromosome];
-  auto entry = std::ranges::upper_bound(entries, query.start, {}, &Entry::furthest_end);
-  for (; entry != entries.end() && entry->start < query.end; ++entry) {
-    if (entry->end > query.start) {
-      positions.push_back(entry->position);
-    }
+  if (const std::optional<Index> chromosome = chromosomes_.find(query.chromosome)) {
+    for_each_overlap(*chromosome, query.start, query.end,
+                     [&](Index position, Index, Index) { positions.push_back(position); });
   }
   std::ranges::sort(positions);
   return positions;
 }
 
+bool is_ensembl_id(std::string_view name) {
+  constexpr Index digits = 11;
+  return name.starts_with("ENS") && std::ranges::count_if(name, is_digit) >= digits;
+}
+
 GeneIndex::GeneIndex(std::span<const Gene> genes) {
+  const auto is_on = [&](Index gene, std::string_view key) {
+    return chromosome_key(genes[gene].body.chromosome) == key;
+  };
+  const auto add = [&](std::vector<Index>& found, Index gene) {
+    if (found.size() == 1 && is_on(found[0], "Y") && is_on(gene, "X")) {
+      found.clear();
+    }
+    if (found.size() != 1 || !is_on(found[0], "X") || !is_on(gene, "Y")) {
+      found.push_back(gene);
+    }
+  };
   for (Index position = 0; position < std::ssize(genes); ++position) {
     const Gene& gene = genes[position];
-    by_id_[gene.id].push_back(position);
-    by_unversioned_id_[std::string(without_version(gene.id))].push_back(position);
-    // GENCODE lists the pseudoautosomal genes of X again on Y, where no read is assigned.
-    if (!gene.symbol.empty() && !gene.id.ends_with("_PAR_Y")) {
-      by_symbol_[gene.symbol].push_back(position);
+    add(by_id_[gene.id], position);
+    if (is_ensembl_id(gene.id)) {
+      add(by_unversioned_id_[std::string(without_version(gene.id))], position);
+    }
+    if (!gene.symbol.empty()) {
+      add(by_symbol_[gene.symbol], position);
     }
   }
 }

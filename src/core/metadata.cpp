@@ -129,6 +129,15 @@ Factor Column::factor() const {
   return factor;
 }
 
+std::vector<std::string> Column::labels() const {
+  const Factor groups = factor();
+  std::vector<std::string> labels;
+  for (const std::int32_t code : groups.codes) {
+    labels.push_back(code == Factor::missing ? "" : groups.levels[code]);
+  }
+  return labels;
+}
+
 Column Column::select(std::span<const Index> rows) const {
   Column selected = *this;
   if (factor_) {

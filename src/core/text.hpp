@@ -40,6 +40,22 @@ constexpr std::string_view take_word(std::string_view& text) {
   return word;
 }
 
+/// Removes the first `separator` and all before it from `text`, and returns what came before.
+constexpr std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view piece = text.substr(0, text.find(separator));
+  text.remove_prefix(piece.size() == text.size() ? piece.size() : piece.size() + 1);
+  return piece;
+}
+
+/// Removes the first line from `text`, and returns it without its LF or CRLF.
+constexpr std::string_view take_line(std::string_view& text) {
+  std::string_view line = take_until(text, '\n');
+  if (line.ends_with('\r')) {
+    line.remove_suffix(1);
+  }
+  return line;
+}
+
 /// Changes ASCII letters only.
 std::string to_lower(std::string_view text);
 

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
+#include "io/fragments.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/matrix_market.hpp"
 #include "io/memory_folder.hpp"
@@ -31,6 +32,15 @@ Contents read_hierarchy(const Context& context, const io::NodePtr& root,
   return io::read_tenx_hdf5(context, root, options);
 }
 
+void refuse_name_files(const std::filesystem::path& path, const DatasetOptions& options) {
+  if (!options.cell_names.empty() || !options.feature_names.empty()) {
+    fail_input(
+        "{} names its own cells and features. Files of names are only for MatrixMarket and "
+        "fragments",
+        path.string());
+  }
+}
+
 Contents read_contents(const Context& context, const std::filesystem::path& path,
                        const DatasetOptions& options) {
   if (io::MemoryFolder* folder = io::MemoryFolder::holding(path)) {
@@ -39,39 +49,53 @@ Contents read_contents(const Context& context, const std::filesystem::path& path
     }
   }
   std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
   if (std::filesystem::is_fifo(path, ignored)) {
     fail_input("{} is a pipe, but a matrix is read more than once. Save it to a file first",
                path.string());
   }
-  const bool is_hdf5 = !is_folder && io::is_hdf5(path);
-  const bool is_matrix_market = !is_hdf5 && (is_folder || io::MatrixMarketFile::has_banner(path));
-  if (!is_matrix_market && !(options.cell_names.empty() && options.feature_names.empty())) {
-    fail_input("{} names its own cells and features. Files of names are only for MatrixMarket",
-               path.string());
-  }
-  if (is_hdf5) {
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  if (!is_folder && io::is_hdf5(path)) {
+    refuse_name_files(path, options);
     return read_hierarchy(context, io::open_hdf5(path), options);
   }
+  if (const io::NodePtr root = io::open_zarr(path)) {
+    refuse_name_files(path, options);
+    Contents contents = root->find("mod") ? io::read_mudata(context, root, options)
+                                          : io::read_anndata(context, root, options);
+    contents.format = "zarr";
+    return contents;
+  }
+  if (io::is_sample_sheet(path)) {
+    return io::read_sample_sheet(context, path, options);
+  }
+
   if (!options.layer.empty()) {
     fail_input("{} holds one matrix and no layers. Leave out --layer", path.string());
   }
-  return is_matrix_market ? io::read_matrix_market(context, path, options)
-                          : io::read_delimited_matrix(context, path, options);
+  if (is_folder || io::MatrixMarketFile::has_banner(path)) {
+    return io::read_matrix_market(context, path, options);
+  }
+  if (io::is_fragments_file(path)) {
+    return io::count_fragments(context, path, options);
+  }
+  refuse_name_files(path, options);
+  return io::read_delimited_matrix(context, path, options);
 }
 
-void keep_entries(Names& names, std::span<const Index> kept) {
-  if (names.empty()) {
-    return;
-  }
+Names select_names(const Names& names, std::span<const Index> positions) {
   Names selected;
-  for (const Index i : kept) {
-    selected.push_back(std::move(names[i]));
+  for (const Index i : names.empty() ? std::span<const Index>() : positions) {
+    selected.push_back(names[i]);
   }
-  names = std::move(selected);
+  return selected;
 }
 
 }  // namespace
+
+Features Features::select(std::span<const Index> positions) const {
+  return {select_names(names, positions), select_names(ids, positions),
+          select_names(symbols, positions)};
+}
 
 struct Dataset::State {
   const Context& context;
@@ -127,10 +151,7 @@ struct Dataset::State {
                                in_quotes(wanted), types.codes.size()));
     context.count_dropped("features_of_other_types", std::ssize(types.codes) - std::ssize(kept));
     subset = keep_features(*contents.counts, kept);
-    for (Names* names :
-         {&contents.features.names, &contents.features.ids, &contents.features.symbols}) {
-      keep_entries(*names, kept);
-    }
+    contents.features = contents.features.select(kept);
   }
 
   void resolve_repeated_names() {
@@ -243,6 +264,9 @@ const std::string& Dataset::format() const {
 }
 const std::string& Dataset::element() const {
   return state_->contents.element;
+}
+const Names& Dataset::matrix_names() const {
+  return state_->contents.matrix_names;
 }
 bool Dataset::has_counts() const {
   return state_->contents.counts != nullptr;

@@ -8,6 +8,7 @@
 #include "cellwarp/errors.hpp"
 #include "cellwarp/genome.hpp"
 #include "core/text.hpp"
+#include "io/interval_formats.hpp"
 #include "io/line_reader.hpp"
 #include "io/table_reader.hpp"
 
@@ -28,6 +29,11 @@ bool is_heading(std::span<const std::string_view> fields) {
     return i < fields.size() && std::ranges::any_of(fields[i], is_digit);
   };
   return !has_digit(1) && !has_digit(2);
+}
+
+bool names_bed_columns(std::span<const std::string_view> fields) {
+  return fields.size() >= 3 && to_lower(fields[1]).ends_with("start") &&
+         to_lower(fields[2]).ends_with("end");
 }
 
 /// Calls `visit(interval, table)` for each row of a BED file.
@@ -193,17 +199,23 @@ std::vector<Gene> read_gtf_genes(const std::filesystem::path& path) {
   return result;
 }
 
-bool is_gtf(const std::filesystem::path& path) {
-  io::LineReader lines(path);
+}  // namespace
+
+bool io::is_gtf(const std::filesystem::path& path) {
+  LineReader lines(path);
   std::string_view line;
-  if (!next_data_line(lines, line) || !parse_gtf_row(line)) {
-    return false;
-  }
-  take_word(line);
-  return !parse_integer(take_word(line));
+  return next_data_line(lines, line) && parse_gtf_row(line) && !is_bed(path);
 }
 
-}  // namespace
+bool io::is_bed(const std::filesystem::path& path) {
+  for (TableReader table(path, {.header = false}); table.next();) {
+    const std::span<const std::string_view> fields = table.fields();
+    if (!is_track_line(fields[0]) && !names_bed_columns(fields)) {
+      return fields.size() >= 3 && parse_integer(fields[1]) && parse_integer(fields[2]);
+    }
+  }
+  return false;
+}
 
 BedFile read_bed(const std::filesystem::path& path, int extra_columns) {
   BedFile bed;
@@ -219,7 +231,7 @@ BedFile read_bed(const std::filesystem::path& path, int extra_columns) {
 }
 
 std::vector<Gene> read_genes(const std::filesystem::path& path) {
-  return is_gtf(path) ? read_gtf_genes(path) : read_bed_genes(path);
+  return io::is_gtf(path) ? read_gtf_genes(path) : read_bed_genes(path);
 }
 
 }  // namespace cellwarp

@@ -1,10 +1,6 @@
 #include "io/line_reader.hpp"
 
 #include <fmt/format.h>
-#include <htslib/bgzf.h>
-#include <htslib/hfile.h>
-#include <htslib/hts.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -15,30 +11,6 @@ namespace cellwarp::io {
 namespace {
 
 constexpr Index read_bytes = Index{1} << 17;
-constexpr int blocks_per_decoder_thread = 64;
-
-BGZF* open_stream(const std::filesystem::path& path) {
-  // htslib would otherwise print its own account of each error beside ours.
-  hts_set_log_level(HTS_LOG_OFF);
-  const int descriptor = open_for_reading(path);
-  hFILE* raw = hdopen(descriptor, "r");
-  if (raw == nullptr) {
-    ::close(descriptor);
-    throw std::bad_alloc();
-  }
-  BGZF* stream = bgzf_hopen(raw, "r");
-  if (stream == nullptr) {
-    hclose_abruptly(raw);
-    throw InputError(fmt::format("{}: cannot be read as text or gzip", path.string()));
-  }
-  return stream;
-}
-
-[[noreturn]] void fail_as_damaged(const std::filesystem::path& path) {
-  throw InputError(fmt::format(
-      "{}: the compressed data is truncated or corrupt. Copy or download the file again",
-      path.string()));
-}
 
 void require_text(const std::filesystem::path& path, std::string_view start) {
   std::string_view problem;
@@ -63,25 +35,24 @@ int open_for_reading(const std::filesystem::path& path) {
   return File::open(path).release();
 }
 
+std::string_view part_of_lines(std::string_view lines, Index part, Index parts) {
+  const auto boundary = [&](Index i) {
+    if (i == 0) {
+      return std::size_t{0};
+    }
+    const std::size_t line_end =
+        i == parts ? std::string_view::npos : lines.find('\n', lines.size() / parts * i);
+    return line_end == std::string_view::npos ? lines.size() : line_end + 1;
+  };
+  return lines.substr(boundary(part), boundary(part + 1) - boundary(part));
+}
+
 void fail_at_line(const std::filesystem::path& path, Index line, std::string_view problem) {
   throw InputError(fmt::format("{}, line {}: {}", path.string(), line, problem));
 }
 
-void LineReader::Closer::operator()(BGZF* file) const {
-  bgzf_close(file);
-}
-
 LineReader::LineReader(std::filesystem::path path, int threads)
-    : path_(std::move(path)), file_(open_stream(path_)) {
-  if (bgzf_compression(file_.get()) == bgzf) {
-    // A file cut between two blocks would decode without error; only its last block tells.
-    if (bgzf_check_EOF(file_.get()) == 0) {
-      fail_as_damaged(path_);
-    }
-    if (threads > 1) {
-      bgzf_mt(file_.get(), threads, blocks_per_decoder_thread);
-    }
-  }
+    : path_(std::move(path)), file_(open_byte_stream(path_, threads)) {
   read_more(read_bytes);
   inspect_start();
 }
@@ -122,10 +93,7 @@ bool LineReader::read_more(Index bytes) {
   }
 
   char* destination = buffer_.data() + end_;
-  const ssize_t received = bgzf_read(file_.get(), destination, wanted);
-  if (received < 0) {
-    fail_as_damaged(path_);
-  }
+  const Index received = file_->read({destination, wanted});
   if (ends_lines_with_cr_) {
     std::replace(destination, destination + received, '\r', '\n');
   }

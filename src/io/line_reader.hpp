@@ -6,8 +6,7 @@
 #include <string_view>
 
 #include "cellwarp/matrix.hpp"
-
-struct BGZF;
+#include "io/byte_stream.hpp"
 
 namespace cellwarp::io {
 
@@ -15,8 +14,9 @@ namespace cellwarp::io {
 /// Pass the descriptor to htslib (`hdopen`), never the name, which it might take for a URL.
 int open_for_reading(const std::filesystem::path& path);
 
-/// Reads the lines of a plain, gzip or BGZF text file. A byte-order mark and line ends (LF, CRLF
-/// or CR) are removed. Throws InputError for a missing, binary, corrupt or truncated file.
+/// Reads the lines of a plain, gzip, BGZF or Zstandard text file. A byte-order mark and line ends
+/// (LF, CRLF or CR) are removed. Throws InputError for a missing, binary, corrupt or truncated
+/// file.
 class LineReader {
  public:
   static constexpr Index max_line_bytes = Index{1} << 28;
@@ -39,22 +39,21 @@ class LineReader {
   [[noreturn]] void fail(std::string_view problem) const;
 
  private:
-  struct Closer {
-    void operator()(BGZF* file) const;
-  };
-
   std::string_view unread() const;
   bool read_more(Index bytes);
   void inspect_start();
 
   std::filesystem::path path_;
-  std::unique_ptr<BGZF, Closer> file_;
+  std::unique_ptr<ByteStream> file_;
   std::string buffer_;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   Index line_number_ = 0;
   bool ends_lines_with_cr_ = false;
 };
+
+/// Part `part` of `parts` about equal ones, each made of whole lines.
+std::string_view part_of_lines(std::string_view lines, Index part, Index parts);
 
 /// Throws InputError as "FILE, line N: problem".
 [[noreturn]] void fail_at_line(const std::filesystem::path& path, Index line,

@@ -287,30 +287,33 @@ void TableReader::fail(std::string_view problem) const {
   fail_at_line(path(), record_.line, problem);
 }
 
-Metadata read_metadata(const std::filesystem::path& path) {
+Metadata read_metadata(const std::filesystem::path& path, std::string_view id_name) {
   TableReader table(path);
-  Metadata metadata;
-  metadata.id_name = table.header()[0];
+  const Index id_column = id_name.empty() ? 0 : table.column(id_name);
+  std::vector<Index> columns;
+  for (Index j = 0; j < std::ssize(table.header()); ++j) {
+    if (j != id_column && !table.header()[j].empty()) {
+      columns.push_back(table.column(table.header()[j]));
+    }
+  }
+
+  Metadata metadata{.id_name = table.header()[id_column]};
   std::vector<Index> lines;
-  std::vector<ColumnBuilder> builders(table.header().size() - 1);
+  std::vector<ColumnBuilder> builders(columns.size());
   while (table.next()) {
-    metadata.ids.emplace_back(table.text(0));
+    metadata.ids.emplace_back(table.text(id_column));
     lines.push_back(table.line_number());
-    for (Index j = 0; j < std::ssize(builders); ++j) {
-      builders[j].add(table.text(j + 1));
+    for (std::size_t k = 0; k < columns.size(); ++k) {
+      builders[k].add(table.text(columns[k]));
     }
   }
   if (const std::optional<Index> repeat = find_repeat(metadata.ids)) {
     fail_at_line(path, lines[*repeat],
-                 fmt::format("{} appears a second time. The first column must name each row once",
-                             in_quotes(metadata.ids[*repeat])));
+                 fmt::format("{} appears a second time. Column {} must name each row once",
+                             in_quotes(metadata.ids[*repeat]), id_column + 1));
   }
-  for (Index j = 0; j < std::ssize(builders); ++j) {
-    const std::string& name = table.header()[j + 1];
-    if (name.empty() || !table.find_column(name)) {
-      continue;
-    }
-    metadata.columns.push_back(builders[j].finish(name, table.layout()));
+  for (std::size_t k = 0; k < columns.size(); ++k) {
+    metadata.columns.push_back(builders[k].finish(table.header()[columns[k]], table.layout()));
   }
   return metadata;
 }

@@ -66,15 +66,15 @@ class TableReader {
   std::span<const std::string_view> fields_;
 };
 
-/// A table whose rows are named by its first column, such as cell or donor metadata.
+/// A table whose rows are named by one column, such as cell or donor metadata.
 struct Metadata {
   std::string id_name;
   std::vector<std::string> ids;
   std::vector<Column> columns;
 };
 
-/// Throws InputError if an ID repeats.
-Metadata read_metadata(const std::filesystem::path& path);
+/// The IDs are in the column `id_name`, or else in the first. Throws InputError if one repeats.
+Metadata read_metadata(const std::filesystem::path& path, std::string_view id_name = {});
 
 /// A table of numbers behind one or more columns of text.
 struct NumericTable {

@@ -14,6 +14,7 @@ std::unique_ptr<Command> hotspot_command();
 std::unique_ptr<Command> knn_command();
 std::unique_ptr<Command> simulate_command();
 std::unique_ptr<Command> walk_command();
+std::unique_ptr<Command> inspect_command();
 
 /// In the order of the help.
 inline std::vector<std::unique_ptr<Command>> all_commands() {
@@ -22,6 +23,7 @@ inline std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(embed_command());
   commands.push_back(knn_command());
   commands.push_back(walk_command());
+  commands.push_back(inspect_command());
   commands.push_back(simulate_command());
   commands.push_back(doctor_command());
   return commands;

@@ -5,10 +5,12 @@ namespace cellwarp::cli {
 void CountsArgument::declare(Options& options, const std::string& name) {
   const bool is_positional = !name.starts_with('-');
   options
-      .input(name, path_, "Cells x features: h5ad, h5mu, loom, 10x HDF5, MatrixMarket or a table")
+      .input(name, path_,
+             "Cells x features: h5ad, h5mu, Zarr, loom, 10x, text, fragments or a sample sheet")
       .is_required = is_positional;
   options
-      .add("--layer", layer_, "Layer or other matrix in the file [X, or else where the counts are]")
+      .add("--element,--layer", layer_,
+           "Layer or other matrix in the file [X, or else where the counts are]")
       .named("NAME");
   options
       .add("--feature-type", feature_type_,
@@ -18,25 +20,28 @@ void CountsArgument::declare(Options& options, const std::string& name) {
   options.input("--obs", cell_table_,
                 "Table of cell metadata, with the cell names in its first column");
   options.input(is_positional ? "--cells,--barcodes" : "--barcodes", cell_names_,
-                "Cell names of a MatrixMarket file");
+                "Cell names for MatrixMarket or fragments");
   options.input("--peaks,--features", feature_names_,
-                "Peaks (BED) or feature names of a MatrixMarket file");
+                "Peaks (BED) or feature names for MatrixMarket or fragments");
   options.choice("--rows", rows_,
                  {{"auto", std::nullopt}, {"cells", Axis::cells}, {"features", Axis::features}},
                  "What the rows of a text matrix are");
 }
 
+DatasetOptions CountsArgument::dataset_options(Values values, Modality modality) const {
+  return {
+      .values = values == Values::counts && corrected_counts_ ? Values::corrected_counts : values,
+      .modality = modality,
+      .feature_type = feature_type_,
+      .layer = layer_,
+      .cell_table = cell_table_,
+      .cell_names = cell_names_,
+      .feature_names = feature_names_,
+      .rows = rows_};
+}
+
 Dataset CountsArgument::open(const Context& context, Values values, Modality modality) {
-  Dataset dataset(
-      context, path_,
-      {.values = values == Values::counts && corrected_counts_ ? Values::corrected_counts : values,
-       .modality = modality,
-       .feature_type = feature_type_,
-       .layer = layer_,
-       .cell_table = cell_table_,
-       .cell_names = cell_names_,
-       .feature_names = feature_names_,
-       .rows = rows_});
+  Dataset dataset(context, path_, dataset_options(values, modality));
   if (values != Values::unused) {
     layer_ = dataset.element();
   }

@@ -17,6 +17,9 @@ class CountsArgument {
   bool is_given() const { return !path_.empty(); }
   const std::string& path() const { return path_; }
 
+  DatasetOptions dataset_options(Values values = Values::counts,
+                                 Modality modality = Modality::genes) const;
+
   /// Stores the element that was chosen as --layer, for run.json.
   Dataset open(const Context& context, Values values = Values::counts,
                Modality modality = Modality::genes);

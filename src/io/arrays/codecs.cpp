@@ -1,5 +1,6 @@
 #include "io/arrays/codecs.hpp"
 
+#include <blosc.h>
 #include <libdeflate.h>
 #include <lzf.h>
 #include <zstd.h>
@@ -45,6 +46,16 @@ std::optional<std::size_t> decompress_lzf(std::span<const std::byte> in, std::sp
   return size > 0 ? std::optional(size) : std::nullopt;
 }
 
+std::optional<std::size_t> decompress_blosc(std::span<const std::byte> in,
+                                            std::span<std::byte> out) {
+  std::size_t size = 0;
+  if (blosc_cbuffer_validate(in.data(), in.size(), &size) < 0 || size > out.size()) {
+    return std::nullopt;
+  }
+  return blosc_decompress_ctx(in.data(), out.data(), size, 1) >= 0 ? std::optional(size)
+                                                                   : std::nullopt;
+}
+
 template <std::size_t ElementBytes>
 void interleave(const std::byte* __restrict in, std::size_t count, std::byte* __restrict out) {
   for (std::size_t i = 0; i < count; ++i) {
@@ -64,6 +75,8 @@ std::optional<std::size_t> decompress(Codec codec, std::span<const std::byte> in
   switch (codec) {
     case Codec::lzf:
       return decompress_lzf(in, out);
+    case Codec::blosc:
+      return decompress_blosc(in, out);
     case Codec::zstd:
       return decompress_zstd(in, out);
     default:

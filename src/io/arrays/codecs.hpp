@@ -8,7 +8,7 @@
 
 namespace cellwarp::io {
 
-enum class Codec { zlib, gzip, lzf, zstd };
+enum class Codec { zlib, gzip, lzf, zstd, blosc };
 
 /// Returns how many bytes of `out` it filled, or nothing if the data is corrupt or does not fit.
 std::optional<std::size_t> decompress(Codec codec, std::span<const std::byte> in,

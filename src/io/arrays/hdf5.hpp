@@ -42,7 +42,7 @@ class Hdf5Id {
 };
 
 /// Keeps other threads out of the library, which may be built without locks of its own. Also
-/// stops it printing errors, and teaches it the LZF and Zstandard filters.
+/// stops it printing errors, and teaches it the LZF, Blosc and Zstandard filters.
 std::unique_lock<std::mutex> enter_hdf5();
 
 /// The innermost cause of the last failure on this thread.

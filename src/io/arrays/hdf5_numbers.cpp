@@ -11,6 +11,7 @@ namespace cellwarp::io {
 namespace {
 
 constexpr H5Z_filter_t lzf_filter = 32000;
+constexpr H5Z_filter_t blosc_filter = 32001;
 constexpr H5Z_filter_t zstd_filter = 32015;
 
 /// A filter for the library's own reads, which serve text and unusual layouts. Returns 0 on
@@ -80,20 +81,32 @@ struct Pipeline {
   Codec codec = Codec::zlib;
 };
 
+std::optional<Codec> codec_of(H5Z_filter_t filter) {
+  switch (filter) {
+    case H5Z_FILTER_DEFLATE:
+      return Codec::zlib;
+    case lzf_filter:
+      return Codec::lzf;
+    case blosc_filter:
+      return Codec::blosc;
+    case zstd_filter:
+      return Codec::zstd;
+    default:
+      return std::nullopt;
+  }
+}
+
 std::optional<Pipeline> known_pipeline(hid_t properties) {
   Pipeline pipeline;
   for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
     const H5Z_filter_t filter =
         H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
-    const bool compresses =
-        filter == H5Z_FILTER_DEFLATE || filter == lzf_filter || filter == zstd_filter;
     if (filter == H5Z_FILTER_SHUFFLE && i == 0) {
       pipeline.shuffle_bit = 1;
-    } else if (compresses && pipeline.codec_bit == 0) {
+    } else if (const std::optional<Codec> codec = codec_of(filter);
+               codec && pipeline.codec_bit == 0) {
       pipeline.codec_bit = 1U << i;
-      pipeline.codec = filter == lzf_filter    ? Codec::lzf
-                       : filter == zstd_filter ? Codec::zstd
-                                               : Codec::zlib;
+      pipeline.codec = *codec;
     } else {
       return std::nullopt;
     }
@@ -202,6 +215,7 @@ std::unique_lock<std::mutex> enter_hdf5() {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   if (!std::exchange(has_filters, true)) {
     register_filter(lzf_filter, "lzf", run_filter<Codec::lzf>);
+    register_filter(blosc_filter, "blosc", run_filter<Codec::blosc>);
     register_filter(zstd_filter, "zstd", run_filter<Codec::zstd>);
   }
   return lock;

@@ -76,5 +76,7 @@ class Node {
 
 bool is_hdf5(const std::filesystem::path& path);
 NodePtr open_hdf5(const std::filesystem::path& path);
+/// Null unless `path` is a Zarr store, as a folder or a zip archive.
+NodePtr open_zarr(const std::filesystem::path& path);
 
 }  // namespace cellwarp::io

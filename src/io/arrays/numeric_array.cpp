@@ -236,6 +236,14 @@ Index bytes_of(NumberType type) {
   return with_type(type, [](auto zero) { return Index{sizeof zero}; });
 }
 
+void fill_with(double value, NumberType type, std::span<std::byte> out) {
+  with_type(type, [&]<class T>(T /*zero*/) {
+    const T number =
+        std::is_floating_point_v<T> ? saturate<T>(value) : saturate<T>(saturate<Index>(value));
+    std::fill_n(reinterpret_cast<T*>(out.data()), out.size() / sizeof(T), number);
+  });
+}
+
 std::unique_ptr<NumericArray> make_flat_array(Extent extent, NumberType type, ByteLoader load) {
   return std::make_unique<FlatArray>(extent, type, std::move(load));
 }

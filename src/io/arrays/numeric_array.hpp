@@ -26,6 +26,9 @@ enum class NumberType {
 
 Index bytes_of(NumberType type);
 
+/// Sets every number in `out` to `value`.
+void fill_with(double value, NumberType type, std::span<std::byte> out);
+
 /// A vector counts as a matrix of one column.
 struct Extent {
   Index rows = 0;

@@ -35,5 +35,8 @@ std::unique_ptr<GenotypeFile> open_bcf(const Context& context, const std::filesy
 /// `path` is the .bed file.
 std::unique_ptr<GenotypeFile> open_plink1(const Context& context,
                                           const std::filesystem::path& path);
+/// `path` is the .pgen file.
+std::unique_ptr<GenotypeFile> open_plink2(const std::filesystem::path& path,
+                                          const GenotypeOptions& options);
 
 }  // namespace cellwarp::io

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "io/genotypes/genotype_file.hpp"
 #include "io/genotypes/hts_stream.hpp"
+#include "io/genotypes/pgen.hpp"
 #include "io/name_join.hpp"
 
 namespace cellwarp {
@@ -23,8 +24,16 @@ fs::path main_file(fs::path path) {
   if (path.extension() == ".bim" || path.extension() == ".fam") {
     return path.replace_extension(".bed");
   }
-  if (!fs::exists(path, ignored) && fs::exists(path.string() + ".bed", ignored)) {
-    return path.string() + ".bed";
+  if (path.extension() == ".zst" && path.stem().extension() == ".pvar") {
+    path.replace_extension();
+  }
+  if (path.extension() == ".pvar" || path.extension() == ".psam") {
+    return path.replace_extension(".pgen");
+  }
+  for (const char* extension : {".pgen", ".bed"}) {
+    if (!fs::exists(path, ignored) && fs::exists(path.string() + extension, ignored)) {
+      return path.string() + extension;
+    }
   }
   return path;
 }
@@ -32,7 +41,7 @@ fs::path main_file(fs::path path) {
 std::unique_ptr<io::GenotypeFile> open_by_content(const Context& context, const fs::path& path,
                                                   const GenotypeOptions& options) {
   if (File::open(path).read_start(2) == "\x6c\x1b") {
-    return io::open_plink1(context, path);
+    return io::is_pgen(path) ? io::open_plink2(path, options) : io::open_plink1(context, path);
   }
   htsFormat format{};
   if (hts_detect_format(io::open_hts_stream(path).get(), &format) == 0 && format.format == bcf) {

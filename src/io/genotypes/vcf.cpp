@@ -16,12 +16,6 @@ constexpr Index text_bytes_per_block = Index{1} << 22;
 enum FixedColumn { chrom, pos, id, ref, alt, qual, filter, info, format, fixed_columns };
 
 /// Removes from `text` everything up to the first `separator`, and returns what came before it.
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view piece = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), piece.size() + 1));
-  return piece;
-}
-
 int position_in(std::string_view list, char separator, std::string_view item) {
   for (int position = 0; !list.empty(); ++position) {
     if (take_until(list, separator) == item) {
@@ -29,17 +23,6 @@ int position_in(std::string_view list, char separator, std::string_view item) {
     }
   }
   return -1;
-}
-
-std::optional<double> imputation_r2(std::string_view info_text) {
-  while (!info_text.empty()) {
-    std::string_view entry = take_until(info_text, ';');
-    const std::string_view key = take_until(entry, '=');
-    if (key == "R2" || key == "DR2") {
-      return parse_double(take_until(entry, ','));
-    }
-  }
-  return std::nullopt;
 }
 
 class VcfFile final : public GenotypeFile {

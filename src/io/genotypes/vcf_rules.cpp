@@ -1,8 +1,20 @@
 #include "io/genotypes/vcf_rules.hpp"
 
+#include "core/text.hpp"
 #include "io/genotypes/genotype_file.hpp"
 
 namespace cellwarp::io {
+
+std::optional<double> imputation_r2(std::string_view info_text) {
+  while (!info_text.empty()) {
+    std::string_view entry = take_until(info_text, ';');
+    const std::string_view key = take_until(entry, '=');
+    if (key == "R2" || key == "DR2") {
+      return parse_double(take_until(entry, ','));
+    }
+  }
+  return std::nullopt;
+}
 
 Index add_site(const VcfSite& site, const GenotypeOptions& options, GenotypeBlock& block,
                GenotypeReport& report) {

@@ -23,6 +23,9 @@ struct VcfSite {
   bool has_dosages = false;
 };
 
+/// R2 or DR2, from the text of the INFO column.
+std::optional<double> imputation_r2(std::string_view info_text);
+
 /// Counts the record, and adds to `block` one variant for each ALT unless the record is left out.
 /// Returns the number added.
 Index add_site(const VcfSite& site, const GenotypeOptions& options, GenotypeBlock& block,

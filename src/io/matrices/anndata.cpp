@@ -305,6 +305,7 @@ Contents read_anndata(const Context& context, const NodePtr& root, const Dataset
     return contents;
   }
 
+  contents.matrix_names = matrix_elements(*root);
   const bool may_lack_matrix = options.modality == Modality::all && options.layer.empty();
   if (!may_lack_matrix || find_element(*root, "X")) {
     contents.element = options.layer.empty() ? default_element(context, *root, options.values)
@@ -330,6 +331,12 @@ Contents read_mudata(const Context& context, const NodePtr& root, const DatasetO
   Contents contents = read_anndata(context, root->get("mod/" + name), inner);
   contents.format = "h5mu";
   contents.element = fmt::format("mod/{}/{}", name, contents.element);
+  contents.matrix_names.clear();
+  for (const std::string& modality : children_of(*root, "mod")) {
+    for (const std::string& element : matrix_elements(*root->get("mod/" + modality))) {
+      contents.matrix_names.push_back(fmt::format("mod/{}/{}", modality, element));
+    }
+  }
   if (const NodePtr map = root->find("obsmap/" + name)) {
     add_shared_annotations(context, root, map, contents);
   }

@@ -120,15 +120,7 @@ Column AnnDataFrame::column(const std::string& name) const {
 
 std::vector<std::string> AnnDataFrame::labels(const std::string& name) const {
   const NodePtr node = table_->get(name);
-  if (!node->find("codes") && !old_categories(name)) {
-    return read_labels(*node);
-  }
-  const Factor factor = column(name).factor();
-  std::vector<std::string> labels;
-  for (const std::int32_t code : factor.codes) {
-    labels.push_back(code == Factor::missing ? "" : factor.levels[code]);
-  }
-  return labels;
+  return node->find("codes") || old_categories(name) ? column(name).labels() : read_labels(*node);
 }
 
 }  // namespace cellwarp::io

@@ -28,6 +28,8 @@ struct Catalog {
 struct Contents {
   std::string format;
   std::string element;
+  /// The elements that could have been chosen.
+  std::vector<std::string> matrix_names;
   std::vector<std::string> cell_names;
   Features features;
   /// Such as "Gene Expression", for each feature; empty if the file does not say.
@@ -50,7 +52,21 @@ Contents read_loom(const Context& context, const NodePtr& root, const DatasetOpt
 /// `path` is the matrix file or its folder.
 Contents read_matrix_market(const Context& context, const std::filesystem::path& path,
                             const DatasetOptions& options);
+
+/// True for a table whose names tell cells from features, and whose first row is whole numbers.
+bool is_delimited_matrix(const std::filesystem::path& path);
 Contents read_delimited_matrix(const Context& context, const std::filesystem::path& path,
                                const DatasetOptions& options);
+
+Contents count_fragments(const Context& context, const std::filesystem::path& path,
+                         const DatasetOptions& options);
+
+/// True for a table with the columns `library` and `path`.
+bool is_sample_sheet(const std::filesystem::path& path);
+Contents read_sample_sheet(const Context& context, const std::filesystem::path& path,
+                           const DatasetOptions& options);
+
+/// The first column of a list such as `barcodes.tsv`.
+std::vector<std::string> read_cell_names(const std::filesystem::path& path);
 
 }  // namespace cellwarp::io

@@ -30,8 +30,28 @@ std::optional<Axis> axis_of_name(std::string_view name) {
   if (looks_like_barcode(name)) {
     return Axis::cells;
   }
-  if (name.starts_with("ENS") || (name.starts_with("chr") && parse_peak_name(name))) {
+  if (is_ensembl_id(name) || (name.starts_with("chr") && parse_peak_name(name))) {
     return Axis::features;
+  }
+  return std::nullopt;
+}
+
+/// What the rows are, if the names in the header and the current row tell.
+std::optional<Axis> row_axis_by_names(const TableReader& table) {
+  if (const std::optional<Axis> axis = axis_of_name(table.text(0))) {
+    return axis;
+  }
+  if (const std::optional<Axis> axis = axis_of_name(table.header()[1])) {
+    return other_axis(*axis);
+  }
+  const std::string corner = to_lower(table.header()[0]);
+  if (corner.starts_with("cell") || corner.starts_with("barcode")) {
+    return Axis::cells;
+  }
+  for (const char* word : {"gene", "feature", "peak", "symbol"}) {
+    if (corner.starts_with(word)) {
+      return Axis::features;
+    }
   }
   return std::nullopt;
 }
@@ -45,20 +65,8 @@ Axis detect_row_axis(const std::filesystem::path& path) {
         "names along both edges",
         path.string());
   }
-  if (const std::optional<Axis> axis = axis_of_name(table.text(0))) {
+  if (const std::optional<Axis> axis = row_axis_by_names(table)) {
     return *axis;
-  }
-  if (const std::optional<Axis> axis = axis_of_name(table.header()[1])) {
-    return other_axis(*axis);
-  }
-  const std::string corner = to_lower(table.header()[0]);
-  if (corner.starts_with("cell") || corner.starts_with("barcode")) {
-    return Axis::cells;
-  }
-  for (const char* word : {"gene", "feature", "peak", "symbol"}) {
-    if (corner.starts_with(word)) {
-      return Axis::features;
-    }
   }
   fail_input(
       "{} is read as a table, but names such as {} do not tell whether its rows are cells or "
@@ -79,6 +87,16 @@ EntryRun to_run(const Matrix<double>& values, Index first_row) {
 }
 
 }  // namespace
+
+bool is_delimited_matrix(const std::filesystem::path& path) {
+  TableReader table(path);
+  if (table.header().size() < 2 || !table.next() || !row_axis_by_names(table)) {
+    return false;
+  }
+  return std::ranges::all_of(table.fields().subspan(1), [](std::string_view field) {
+    return parse_integer(field).has_value();
+  });
+}
 
 Contents read_delimited_matrix(const Context& context, const std::filesystem::path& path,
                                const DatasetOptions& options) {

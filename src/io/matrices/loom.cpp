@@ -55,6 +55,13 @@ Contents read_loom(const Context& /*context*/, const NodePtr& root, const Datase
   }
   contents.counts = open_dense(*root->get(contents.element), Axis::features, options.values);
 
+  contents.matrix_names = {"matrix"};
+  if (const NodePtr layers = root->find("layers")) {
+    for (const std::string& name : layers->children()) {
+      contents.matrix_names.push_back("layers/" + name);
+    }
+  }
+
   for (const std::string& name : columns->children()) {
     const NodePtr attribute = columns->get(name);
     if (attribute->shape().size() == 2) {

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "io/interval_formats.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/matrix_market.hpp"
 #include "io/table_reader.hpp"
@@ -88,18 +89,6 @@ std::array<std::vector<std::string>, 3> read_name_columns(const fs::path& path) 
   return columns;
 }
 
-bool is_bed(const fs::path& path) {
-  constexpr int rows_to_try = 4;  // Past a track line and a header.
-  TableReader table(path, {.header = false});
-  for (int row = 0; row < rows_to_try && table.next(); ++row) {
-    const auto fields = table.fields();
-    if (fields.size() >= 3 && parse_integer(fields[1]) && parse_integer(fields[2])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 void read_features(const fs::path& path, Contents& contents) {
   if (is_bed(path)) {
     for (const Interval& peak : read_bed(path).intervals) {
@@ -114,6 +103,10 @@ void read_features(const fs::path& path, Contents& contents) {
 
 }  // namespace
 
+std::vector<std::string> read_cell_names(const fs::path& path) {
+  return std::move(read_name_columns(path)[0]);
+}
+
 Contents read_matrix_market(const Context& context, const fs::path& path,
                             const DatasetOptions& options) {
   const fs::path matrix_path = fs::is_directory(path) ? find_matrix(path) : path;
@@ -127,7 +120,7 @@ Contents read_matrix_market(const Context& context, const fs::path& path,
           ? find_companion(matrix_path, {"features.tsv", "genes.tsv", "peaks.bed"},
                            "--features or --peaks")
           : options.feature_names;
-  Contents contents{.format = "10x-mtx", .cell_names = std::move(read_name_columns(cell_path)[0])};
+  Contents contents{.format = "10x-mtx", .cell_names = read_cell_names(cell_path)};
   read_features(feature_path, contents);
 
   const Index cells = std::ssize(contents.cell_names);

@@ -137,11 +137,9 @@ void parse_piece(std::string_view text, const Header& header, Piece& piece) {
     const char* const start = next;
     Triplet entry;
     if (next >= end_of_whole_lines || !take_plain_line(next, header.has_values, entry)) {
-      std::string_view line(start, std::find(start, end, '\n'));
-      next = std::min(start + line.size() + 1, end);
-      if (line.ends_with('\r')) {
-        line.remove_suffix(1);
-      }
+      std::string_view rest(start, end);
+      const std::string_view line = take_line(rest);
+      next = end - rest.size();
       if (trim(line).empty() || line.starts_with('%')) {
         continue;
       }
@@ -160,19 +158,6 @@ void parse_piece(std::string_view text, const Header& header, Piece& piece) {
   piece.rows.resize(count);
   piece.cols.resize(count);
   piece.values.resize(count);
-}
-
-/// Part `part` of `parts` about equal ones, each made of whole lines.
-std::string_view part_of(std::string_view lines, Index part, Index parts) {
-  const auto boundary = [&](Index i) {
-    if (i == 0) {
-      return std::size_t{0};
-    }
-    const std::size_t line_end =
-        i == parts ? std::string_view::npos : lines.find('\n', lines.size() / parts * i);
-    return line_end == std::string_view::npos ? lines.size() : line_end + 1;
-  };
-  return lines.substr(boundary(part), boundary(part + 1) - boundary(part));
 }
 
 /// Judged on the first entries alone, so that the answer does not depend on the number of threads.
@@ -235,7 +220,7 @@ std::unique_ptr<EntryStore> MatrixMarketFile::read_entries(const Context& contex
 
   for (std::string_view text; lines_.next_lines(parts * piece_bytes, text);) {
     parallel_for(context, parts, [&](Index i, int) {
-      parse_piece(part_of(text, i, parts), header_, pieces[i]);
+      parse_piece(part_of_lines(text, i, parts), header_, pieces[i]);
       require_allowed(pieces[i].values, rule, lines_.path().string());
     });
     for (const Piece& piece : pieces) {

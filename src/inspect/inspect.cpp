@@ -1,0 +1,182 @@
+#include "cellwarp/inspect.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "cellwarp/tree.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "inspect/facts.hpp"
+#include "io/fragments.hpp"
+#include "io/interval_formats.hpp"
+#include "io/matrices/contents.hpp"
+#include "io/matrices/matrix_market.hpp"
+#include "io/table_reader.hpp"
+
+namespace cellwarp {
+namespace {
+
+namespace fs = std::filesystem;
+using inspection::Facts;
+using Names = std::vector<std::string>;
+
+bool is_newick(const fs::path& path) {
+  io::LineReader lines(path);
+  for (std::string_view line; lines.next(line);) {
+    if (!trim(line).empty()) {
+      return trim(line).starts_with('(') || trim(line).starts_with('[');
+    }
+  }
+  return false;
+}
+
+Facts inspect_tree(const fs::path& path) {
+  const Tree tree = read_newick(path);
+  double length = 0;
+  for (Index node = 0; node < tree.size(); ++node) {
+    length += std::isnan(tree.branch_length(node)) ? 0 : tree.branch_length(node);
+  }
+  const Index leaves = std::ssize(tree.leaves());
+  return {{"format", "newick"},
+          {"leaves", leaves},
+          {"inner_nodes", tree.size() - leaves},
+          {"branch_length_sum", length}};
+}
+
+Facts inspect_intervals(std::string format, std::string unit, std::span<const Interval> intervals) {
+  ChromosomeIndex chromosomes;
+  double starts = 0;
+  double lengths = 0;
+  for (const Interval& interval : intervals) {
+    chromosomes.add(interval.chromosome);
+    starts += static_cast<double>(interval.start);
+    lengths += static_cast<double>(interval.end - interval.start);
+  }
+  return {{"format", std::move(format)},
+          {std::move(unit), std::ssize(intervals)},
+          {"start_sum", starts},
+          {"length_sum", lengths},
+          {"chromosomes", chromosomes.names()}};
+}
+
+Facts inspect_gtf(const fs::path& path) {
+  std::vector<Interval> bodies;
+  for (Gene& gene : read_genes(path)) {
+    bodies.push_back(std::move(gene.body));
+  }
+  return inspect_intervals("gtf", "genes", bodies);
+}
+
+Facts inspect_fragments(const Context& context, const fs::path& path) {
+  struct Totals {
+    Index rows = 0;
+    double lengths = 0;
+    std::unordered_set<std::string> barcodes;
+  };
+  std::vector<Totals> parts(context.threads());
+  const auto add = [&](std::span<const io::Fragment> fragments, Index part) {
+    double lengths = 0;
+    std::string barcode;
+    for (const io::Fragment& fragment : fragments) {
+      lengths += static_cast<double>(fragment.end - fragment.start);
+      parts[part].barcodes.insert(barcode.assign(fragment.barcode));
+    }
+    parts[part].rows += std::ssize(fragments);
+    parts[part].lengths += lengths;
+  };
+  io::scan_fragments(context, path, add, [] {});
+
+  Totals all;
+  for (Totals& part : parts) {
+    all.rows += part.rows;
+    all.lengths += part.lengths;
+    all.barcodes.merge(part.barcodes);
+  }
+  return {{"format", "fragments"},
+          {"rows", all.rows},
+          {"barcodes", std::ssize(all.barcodes)},
+          {"length_sum", all.lengths}};
+}
+
+Facts inspect_table(const fs::path& path) {
+  io::TableReader table(path);
+  const Index width = std::ssize(table.header());
+  Names first_and_last;
+  std::vector<bool> is_numeric(width, true);
+  std::vector<double> sums(width);
+  Index rows = 0;
+  Index missing = 0;
+  for (; table.next(); ++rows) {
+    first_and_last.resize(std::min<Index>(rows, 1));
+    first_and_last.emplace_back(table.text(0));
+    for (Index j = 1; j < width; ++j) {
+      const std::optional<double> value = table.layout().number(table.text(j));
+      is_numeric[j] = is_numeric[j] && value;
+      missing += io::is_missing(table.text(j)) ? 1 : 0;
+      sums[j] += value && !std::isnan(*value) ? *value : 0;
+    }
+  }
+
+  double sum = 0;
+  Names numeric;
+  Names text;
+  for (Index j = 1; j < width; ++j) {
+    (is_numeric[j] ? numeric : text).push_back(table.header()[j]);
+    sum += is_numeric[j] ? sums[j] : 0;
+  }
+  Facts facts = {{"format", "table"}, {"rows", rows}, {"data_columns", width - 1}};
+  inspection::add_first_and_last(facts, first_and_last);
+  facts.insert(facts.end(), {{"numeric_columns", numeric},
+                             {"text_columns", text},
+                             {"numeric_sum", sum},
+                             {"missing_values", missing}});
+  return facts;
+}
+
+bool is_container(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) || fs::is_fifo(path, ignored) || io::is_hdf5(path) ||
+         io::open_zarr(path);
+}
+
+}  // namespace
+
+std::vector<FileFact> inspect(const Context& context, const fs::path& path,
+                              DatasetOptions options) {
+  options.values = Values::any;
+  options.modality = Modality::all;
+  if (is_container(path)) {
+    return inspection::inspect_matrix(context, path, options);
+  }
+  if (std::optional<Facts> facts = inspection::inspect_genotypes(context, path, options.layer)) {
+    return std::move(*facts);
+  }
+
+  const bool is_told_to_be_matrix =
+      options.rows || !options.cell_names.empty() || !options.feature_names.empty();
+  if (is_told_to_be_matrix || io::MatrixMarketFile::has_banner(path) || io::is_sample_sheet(path)) {
+    return inspection::inspect_matrix(context, path, options);
+  }
+  if (!options.layer.empty()) {
+    fail_input("{} has no elements to choose from. Leave out --element", path.string());
+  }
+  if (is_newick(path)) {
+    return inspect_tree(path);
+  }
+  if (io::is_gtf(path)) {
+    return inspect_gtf(path);
+  }
+  if (io::is_fragments_file(path)) {
+    return inspect_fragments(context, path);
+  }
+  if (io::is_bed(path)) {
+    return inspect_intervals("bed", "rows", read_bed(path).intervals);
+  }
+  if (io::is_delimited_matrix(path)) {
+    return inspection::inspect_matrix(context, path, options);
+  }
+  return inspect_table(path);
+}
+
+}  // namespace cellwarp
