@@ -23,6 +23,7 @@ void add_hotspot_probes(std::vector<Probe>& probes);
 void add_jaccard_probes(std::vector<Probe>& probes);
 void add_sparse_probes(std::vector<Probe>& probes);
 void add_neighbor_probes(std::vector<Probe>& probes);
+void add_group_sum_probes(std::vector<Probe>& probes);
 
 inline std::vector<Probe> all_probes() {
   std::vector<Probe> probes;
@@ -32,6 +33,7 @@ inline std::vector<Probe> all_probes() {
   add_jaccard_probes(probes);
   add_neighbor_probes(probes);
   add_association_probes(probes);
+  add_group_sum_probes(probes);
   return probes;
 }
 

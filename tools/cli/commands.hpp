@@ -14,6 +14,7 @@ std::unique_ptr<Command> hotspot_command();
 std::unique_ptr<Command> knn_command();
 std::unique_ptr<Command> simulate_command();
 std::unique_ptr<Command> walk_command();
+std::unique_ptr<Command> pseudobulk_command();
 std::unique_ptr<Command> inspect_command();
 
 /// In the order of the help.
@@ -23,6 +24,7 @@ inline std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(embed_command());
   commands.push_back(knn_command());
   commands.push_back(walk_command());
+  commands.push_back(pseudobulk_command());
   commands.push_back(inspect_command());
   commands.push_back(simulate_command());
   commands.push_back(doctor_command());

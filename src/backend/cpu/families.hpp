@@ -12,6 +12,7 @@ void provide_neighbors(CpuBackend& backend);
 void provide_residuals(CpuBackend& backend);
 void provide_sparse(CpuBackend& backend);
 void provide_tiles(CpuBackend& backend);
+void provide_group_sums(CpuBackend& backend);
 
 inline void provide_families(CpuBackend& backend) {
   provide_association(backend);
@@ -21,6 +22,7 @@ inline void provide_families(CpuBackend& backend) {
   provide_residuals(backend);
   provide_sparse(backend);
   provide_tiles(backend);
+  provide_group_sums(backend);
 }
 
 }  // namespace cellwarp::cpu

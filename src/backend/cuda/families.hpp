@@ -12,6 +12,7 @@ void provide_neighbors(CudaBackend& backend);
 void provide_residuals(CudaBackend& backend);
 void provide_sparse(CudaBackend& backend);
 void provide_tiles(CudaBackend& backend);
+void provide_group_sums(CudaBackend& backend);
 
 inline void provide_families(CudaBackend& backend) {
   provide_association(backend);
@@ -21,6 +22,7 @@ inline void provide_families(CudaBackend& backend) {
   provide_residuals(backend);
   provide_sparse(backend);
   provide_tiles(backend);
+  provide_group_sums(backend);
 }
 
 }  // namespace cellwarp::gpu

@@ -1,0 +1,134 @@
+#include "pseudobulk_arguments.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/fail.hpp"
+#include "core/stage.hpp"
+#include "core/text.hpp"
+#include "io/result_folder.hpp"
+
+namespace cellwarp::cli {
+namespace {
+
+/// Makes the cells of other types missing.
+void keep_levels(Factor& types, const std::vector<std::string>& kept) {
+  std::vector<bool> is_kept(types.levels.size());
+  for (const std::string& name : kept) {
+    const std::optional<Index> level = find_name(types.levels, name);
+    if (!level) {
+      fail_input("--only-cell-type: there is no cell type {}. The cells have {}", in_quotes(name),
+                 list_some(types.levels));
+    }
+    is_kept[*level] = true;
+  }
+  for (std::int32_t& code : types.codes) {
+    if (code != Factor::missing && !is_kept[code]) {
+      code = Factor::missing;
+    }
+  }
+}
+
+/// Folders differ in more than letter case, which some file systems ignore, and
+/// none is named like a result file.
+std::vector<SummedCells::CellType> assign_folders(const std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  std::vector<SummedCells::CellType> types;
+  for (const std::string& name : names) {
+    types.push_back({name, ""});
+  }
+  // Names that are safe as they stand get their folders first.
+  for (const bool unchanged_only : {true, false}) {
+    for (SummedCells::CellType& type : types) {
+      std::string base = io::path_component(type.name);
+      if (base.ends_with(".json") || base.ends_with(".tsv") || base.ends_with(".gz")) {
+        std::ranges::replace(base, '.', '_');
+      }
+      if (!type.folder.empty() || (unchanged_only && base != type.name)) {
+        continue;
+      }
+      type.folder = base;
+      for (int copy = 2; !taken.insert(to_lower(type.folder)).second; ++copy) {
+        type.folder = fmt::format("{}_{}", base, copy);
+      }
+    }
+  }
+  return types;
+}
+
+}  // namespace
+
+void PseudobulkArguments::declare(Options& options, const std::string& counts_name) {
+  counts_.declare(options, counts_name);
+  options.add("--donor", donor_column_, "Cell metadata column with each cell's donor")
+      .named("COLUMN");
+  options
+      .add("--cell-type", type_column_,
+           "Cell metadata column with each cell's type [all cells are one type]")
+      .named("COLUMN");
+  options.add("--only-cell-type", only_types_, "Use only this cell type; may be repeated")
+      .named("NAME");
+  options.input("--genes", genes_, "Gene annotation, as GTF or BED");
+  options.choice("--window-around", anchor_,
+                 {{"tss", WindowAnchor::start_site}, {"gene", WindowAnchor::gene_body}},
+                 "What a gene's cis window surrounds");
+  options.add("--min-cells", phenotypes_.min_cells, "Fewest cells of a type that a donor needs")
+      .at_least(1);
+  options.add("--min-donors", phenotypes_.min_donors, "Fewest donors that a cell type needs")
+      .at_least(2);
+  options
+      .add("--min-detected", phenotypes_.min_detected,
+           "Share of the donors in whom a gene needs a count")
+      .range(0, 1);
+  options.flag("--no-tmm", phenotypes_.tmm, "Use plain library sizes, without TMM", false);
+  options.choice(
+      "--scale", phenotypes_.scale,
+      {{"inverse-normal", PhenotypeScale::inverse_normal}, {"log2cpm", PhenotypeScale::log2_cpm}},
+      "Scale of the phenotypes");
+  options
+      .add("--donor-covariate", covariate_columns_,
+           "Cell metadata column to use as a covariate; may be repeated")
+      .named("COLUMN");
+  options
+      .add("--categorical", categorical_columns_,
+           "The same, for a column whose numbers name groups")
+      .named("COLUMN");
+}
+
+SummedCells PseudobulkArguments::sum(const Context& context) {
+  const Dataset dataset = counts_.open(context);
+  if (donor_column_.empty()) {
+    fail_input("--donor must name the cell metadata column with the donors. {} has {}",
+               counts_.path(), list_some(dataset.cell_column_names()));
+  }
+  const Factor donors = dataset.cell_column(donor_column_).factor();
+  Factor types = type_column_.empty()
+                     ? Factor{{"all"}, std::vector<std::int32_t>(donors.codes.size())}
+                     : dataset.cell_column(type_column_).factor();
+  if (!only_types_.empty()) {
+    keep_levels(types, only_types_);
+  }
+
+  std::vector<Column> covariates;
+  for (const std::string& name : covariate_columns_) {
+    if (std::ranges::count(categorical_columns_, name) == 0) {
+      covariates.push_back(dataset.cell_column(name));
+    }
+  }
+  for (const std::string& name : categorical_columns_) {
+    covariates.emplace_back(name, dataset.cell_column(name).factor());
+  }
+
+  SummedCells cells{.feature_names = dataset.features().names,
+                    .metadata = donor_metadata(context, donors, covariates),
+                    .options = phenotypes_};
+  if (has_genes()) {
+    const Stage stage(context, "read");
+    cells.located = locate_features(context, dataset.features(), read_genes(genes_), anchor_);
+  }
+  cells.sums = pseudobulk(context, dataset.counts(), donors, types);
+  cells.cell_types = assign_folders(cells.sums.cell_types());
+  return cells;
+}
+
+}  // namespace cellwarp::cli
