@@ -21,7 +21,7 @@ constexpr int max_restarts = 300;
 
 /// Vectors beyond those wanted keep the last wanted ones from converging slowly.
 Index kept_vectors(Index count) {
-  return round_up(count + width + count / 8, width);
+  return round_up(count + 3 * width + count / 8, width);
 }
 
 Index basis_capacity(Index count) {
