@@ -29,6 +29,9 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 
+add_test(NAME installed_library
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_library.sh ${PROJECT_BINARY_DIR})
+
 if(CELLWARP_HAS_CUDA)
   add_subdirectory(emulator)
 endif()

@@ -106,21 +106,14 @@ def time_scipy_tree(bench: Bench, points: Points) -> float | None:
 
 
 def time_pytorch(bench: Bench, points: Points) -> float | None:
-    """Blocks of distances in TF32 and `topk`, on the device of this run. It is not exact."""
     if not bench.has_peer("torch"):
         return None
     import torch
 
-    torch.set_float32_matmul_precision("high")
+    from bench import torch_baselines
 
     def search(data: Points) -> None:
-        on_device = torch.from_numpy(data).to(bench.device)
-        norms = on_device.square().sum(dim=1)
-        found = [
-            torch.addmm(norms, queries, on_device.T, alpha=-2).topk(K + 1, largest=False).indices
-            for queries in on_device.split(2**30 // len(data))
-        ]
-        torch.cat(found).cpu()
+        torch_baselines.nearest_neighbors(torch.from_numpy(data).to(bench.device), K).cpu()
 
     return bench.time_peer(partial(search, points), warm_up=partial(search, points[:2000]))
 

@@ -20,7 +20,10 @@ std::string reference_file(const std::string& name) {
 }
 
 std::string built_file(const std::string& name) {
-  return (fs::read_symlink("/proc/self/exe").parent_path().parent_path() / name).string();
+  const char* named = std::getenv("CELLWARP_BUILD");
+  const fs::path build =
+      named != nullptr ? named : fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  return (build / name).string();
 }
 
 TemporaryFolder::TemporaryFolder() {
