@@ -3,13 +3,14 @@
 A pass is remembered under a hash of the tool, its settings, the compiler's flags and the content of
 each file that the source includes, so the memory also serves other checkouts.
 
-Usage: cached_tidy.py CLANG_TIDY BUILD_FOLDER
+Usage: cached_tidy.py CLANG_TIDY BUILD_FOLDER [PATH_PATTERN]
 """
 
 import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -87,8 +88,10 @@ def check(tool: str, unit: Unit) -> bool:
 
 def main() -> int:
     PASSES.mkdir(parents=True, exist_ok=True)
-    tool, build = sys.argv[1:]
+    tool, build, *patterns = sys.argv[1:]
     units = read_units(Path(build).resolve())
+    for pattern in patterns:
+        units = [unit for unit in units if re.search(pattern, str(unit.source.relative_to(ROOT)))]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(functools.partial(check, tool), units)).count(False)
     print(f"clang-tidy: {len(units)} sources, {failures} with findings")

@@ -1,9 +1,9 @@
 #include "core/parallel.hpp"
 
-#include <omp.h>
-
 #include <exception>
 #include <mutex>
+
+#include "core/thread_pool.hpp"
 
 namespace cellwarp {
 
@@ -15,7 +15,8 @@ void parallel_for(Workers workers, Index tasks, const std::function<void(Index, 
     body(task, worker);
   };
 
-  if (workers.count <= 1 || tasks <= 1 || omp_in_parallel() != 0) {
+  static thread_local bool inside_loop = false;
+  if (workers.count <= 1 || tasks <= 1 || inside_loop) {
     for (Index task = 0; task < tasks; ++task) {
       run(task, 0);
     }
@@ -27,20 +28,23 @@ void parallel_for(Workers workers, Index tasks, const std::function<void(Index, 
   std::exception_ptr failure;
   Index failed_task = tasks;
 
-#pragma omp parallel num_threads(workers.count)
-  for (Index task = next_task++; task < tasks; task = next_task++) {
-    try {
-      run(task, omp_get_thread_num());
-    } catch (...) {
-      // Tasks start in order, so every lower one still runs to its end or its own failure.
-      next_task = tasks;
-      const std::lock_guard lock(failure_mutex);
-      if (task < failed_task) {
-        failed_task = task;
-        failure = std::current_exception();
+  share_work(workers.count, [&](int worker) {
+    inside_loop = true;
+    for (Index task = next_task++; task < tasks; task = next_task++) {
+      try {
+        run(task, worker);
+      } catch (...) {
+        // Tasks start in order, so every lower one still runs to its end or its own failure.
+        next_task = tasks;
+        const std::lock_guard lock(failure_mutex);
+        if (task < failed_task) {
+          failed_task = task;
+          failure = std::current_exception();
+        }
       }
     }
-  }
+    inside_loop = false;
+  });
 
   if (failure) {
     std::rethrow_exception(failure);

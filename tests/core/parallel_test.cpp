@@ -1,8 +1,12 @@
 #include "core/parallel.hpp"
 
 #include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <latch>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 namespace cellwarp {
@@ -29,6 +33,35 @@ TEST(ParallelFor, ReportsTheFirstFailingTask) {
     EXPECT_THAT([&] { parallel_for(4, 100, fail_from_five); },
                 ::testing::ThrowsMessage<std::runtime_error>(::testing::StrEq("5")));
   }
+}
+
+TEST(ParallelFor, RunsANestedLoopOnItsCallersThread) {
+  parallel_for(3, 30, [](Index /*task*/, int /*worker*/) {
+    const std::thread::id caller = std::this_thread::get_id();
+    parallel_for(3, 30, [&](Index /*task*/, int worker) {
+      EXPECT_EQ(worker, 0);
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+    });
+  });
+}
+
+/// Returns only once two threads are in the loop together.
+void meet_on_two_threads() {
+  std::latch both(2);
+  parallel_for(2, 2, [&](Index /*task*/, int /*worker*/) { both.arrive_and_wait(); });
+}
+
+TEST(ParallelFor, UsesSeveralThreadsAgainInAForkedChild) {
+  meet_on_two_threads();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    meet_on_two_threads();
+    _exit(0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST(ParallelFor, StopsOnceCancelled) {

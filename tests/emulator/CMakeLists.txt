@@ -52,7 +52,7 @@ foreach(sanitizer address thread)
   add_test(NAME backend_under_${sanitizer}_sanitizer
     COMMAND test_backend_${sanitizer} --gtest_filter=*/cuda*)
   set_tests_properties(backend_under_${sanitizer}_sanitizer PROPERTIES ENVIRONMENT
-    "CELLWARP_CUDA_MODULE=$<TARGET_FILE:emulator_${sanitizer}>;OMP_THREAD_LIMIT=1;OPENBLAS_NUM_THREADS=1;TSAN_OPTIONS=halt_on_error=1")
+    "CELLWARP_CUDA_MODULE=$<TARGET_FILE:emulator_${sanitizer}>;OPENBLAS_NUM_THREADS=1;TSAN_OPTIONS=halt_on_error=1")
 
   add_executable(planted_faults_${sanitizer} planted_faults.cu)
   target_link_libraries(planted_faults_${sanitizer} PRIVATE emulator_${sanitizer} GTest::gtest_main)

@@ -15,7 +15,5 @@ int main(int argc, char** argv) {
     setenv("CELLWARP_CUDA_MODULE", emulator.c_str(), 0);
   }
   setenv("RC_PARAMS", "seed=1", 0);
-  // Tests run side by side with more threads than cores, where spinning only wastes time.
-  setenv("OMP_WAIT_POLICY", "passive", 0);
   return RUN_ALL_TESTS();
 }
