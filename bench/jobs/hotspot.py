@@ -1,6 +1,9 @@
 """Autocorrelation and local correlation, beside Hotspot and a NumPy version of the formulas."""
 
+import io
+import warnings
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,9 +35,11 @@ def make_peer(data: anndata.AnnData, neighbors: NDArray[np.int64], model: str) -
     import hotspot
     import pandas
 
-    peer = hotspot.Hotspot(
-        data, model=model, latent_obsm_key="X_pca", umi_counts_obs_key="total_counts"
-    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        peer = hotspot.Hotspot(
+            data, model=model, latent_obsm_key="X_pca", umi_counts_obs_key="total_counts"
+        )
     peer.neighbors = pandas.DataFrame(neighbors, index=data.obs_names)
     weights = hotspot.knn.make_weights_non_redundant(neighbors, np.ones(neighbors.shape))
     peer.weights = pandas.DataFrame(weights, index=data.obs_names)
@@ -58,7 +63,9 @@ def time_peer_pairs(
         return None, ""
     timed = genes if data.n_obs <= CELLS_FOR_ALL_PAIRS else genes[:SAMPLED_PAIR_GENES]
     work = make_peer(data, neighbors, "danb").compute_local_correlations
-    seconds = bench.time_peer(partial(work, timed, jobs=bench.threads), partial(work, genes[:3]))
+    with redirect_stdout(io.StringIO()):
+        warm_up = partial(work, genes[:3])
+        seconds = bench.time_peer(partial(work, timed, jobs=bench.threads), warm_up)
     scale = len(genes) * (len(genes) - 1) / (len(timed) * (len(timed) - 1))
     return seconds * scale, "" if scale == 1 else f"scaled up from {len(timed)} genes"
 
@@ -116,7 +123,12 @@ def run(bench: Bench) -> Iterator[Comparison]:
     neighbors = read_neighbors(bench, path)
     command = ("hotspot", path, "--latent", "X_pca", "--depth", "total_counts", "-k", K)
 
-    for layout, model in (("csr", "danb"), ("csc", "bernoulli"), ("csc", "normal"), ("csc", "danb")):
+    for layout, model in (
+        ("csr", "danb"),
+        ("csc", "bernoulli"),
+        ("csc", "normal"),
+        ("csc", "danb"),
+    ):
         data.X = data.X.asformat(layout)
         data.write_h5ad(path)
         timing = bench.cellwarp(*command, "--model", model, "--top-genes", PAIR_GENES)

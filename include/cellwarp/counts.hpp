@@ -69,7 +69,7 @@ class MemoryCounts final : public CountSource {
 void canonicalize(const Context& context, SparseMatrix& matrix);
 
 /// The same counts in blocks along `axis`. If that is not the axis of `source`, it is read once,
-/// now, and held in up to half the available memory, with the rest in the scratch folder.
+/// now, and held in up to half the available memory, or else in the scratch folder.
 /// `source` must outlive the result.
 std::unique_ptr<CountSource> orient(const Context& context, const CountSource& source, Axis axis);
 

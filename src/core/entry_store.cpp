@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/machine.hpp"
 #include "core/sparse_rows.hpp"
 
 namespace cellwarp {
@@ -43,11 +44,12 @@ struct EntryStore::Slice {
   }
 };
 
-EntryStore::EntryStore(const Context& context, Axis axis, Index cols, Order order)
+EntryStore::EntryStore(const Context& context, Axis axis, Index cols, Order order,
+                       double memory_share)
     : axis_(axis),
       cols_(cols),
       order_(order),
-      memory_left_(context.memory_available() / 2),
+      memory_left_(static_cast<Index>(context.memory_available() * memory_share)),
       scratch_folder_(context.scratch()) {}
 
 void EntryStore::extend_to(Index rows) {
@@ -63,16 +65,24 @@ void EntryStore::add(EntryRun run) {
 
   const Index bytes = std::ssize(run.entries) * entry_bytes;
   memory_left_ -= bytes + static_cast<Index>(std::span(run.offsets).size_bytes());
-  if (memory_left_ >= 0) {
-    runs_.push_back({std::move(run), std::nullopt});
-    return;
-  }
-  if (!file_) {
+  runs_.push_back({std::move(run), std::nullopt});
+  if (file_) {
+    spill(runs_.back());
+  } else if (memory_left_ < 0) {
+    // Every scan now reads the file anyway, so the memory serves the analysis better.
     file_ = File::temporary(scratch_folder_);
+    for (StoredRun& stored : runs_) {
+      spill(stored);
+    }
+    return_freed_memory();
   }
-  file_->write_at(file_bytes_, run.entries.data(), bytes);
-  run.entries = Array<Entry>();
-  runs_.push_back({std::move(run), file_bytes_});
+}
+
+void EntryStore::spill(StoredRun& stored) {
+  const Index bytes = std::ssize(stored.run.entries) * entry_bytes;
+  file_->write_at(file_bytes_, stored.run.entries.data(), bytes);
+  stored.run.entries = Array<Entry>();
+  stored.file_position = file_bytes_;
   file_bytes_ += bytes;
 }
 

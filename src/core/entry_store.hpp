@@ -46,8 +46,8 @@ EntryRun make_run(Index first_row, Index end_row, const ForEach& for_each) {
   return run;
 }
 
-/// Takes the entries of a matrix in any order, in runs, and serves them as blocks of rows. Runs
-/// beyond half the available memory go to a scratch file.
+/// Takes the entries of a matrix in any order, in runs, and serves them as blocks of rows. If they
+/// outgrow their share of the available memory, they all go to a scratch file.
 class EntryStore final : public CountSource {
  public:
   enum class Order {
@@ -56,7 +56,7 @@ class EntryStore final : public CountSource {
     arbitrary,
   };
 
-  EntryStore(const Context& context, Axis axis, Index cols, Order order);
+  EntryStore(const Context& context, Axis axis, Index cols, Order order, double memory_share = 0.5);
 
   /// The matrix grows to hold the run's rows.
   void add(EntryRun run);
@@ -77,6 +77,7 @@ class EntryStore final : public CountSource {
   };
   struct Slice;
 
+  void spill(StoredRun& stored);
   std::vector<Slice> load_slices(const Context& context, Index first, Index last,
                                  Array<EntryRun::Entry>& staging) const;
 

@@ -1,6 +1,7 @@
 #include "core/machine.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <omp.h>
 #include <unistd.h>
 
@@ -74,6 +75,12 @@ Index resident_memory_bytes() {
 
 Index peak_memory_bytes() {
   return status_bytes("VmHWM:");
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 std::string format_bytes(Index bytes) {

@@ -15,6 +15,9 @@ Index allowed_memory_bytes();
 Index resident_memory_bytes();
 Index peak_memory_bytes();
 
+/// Hands freed heap memory back to the system, so that it no longer counts as resident.
+void return_freed_memory();
+
 /// A size for people, such as "1.5 GiB".
 std::string format_bytes(Index bytes);
 

@@ -20,10 +20,10 @@ void append_rows(SparseMatrix& matrix, SparseView rows) {
   std::copy_n(rows.values + rows.offsets[0], rows.entries(), matrix.values.data() + start);
 }
 
-/// In memory as far as there is room, and beyond that in the scratch folder.
+/// In the scratch folder unless they are few, since dense tiles need the memory more.
 std::unique_ptr<CountSource> copy_genes(const Context& context, const CountSource& genes) {
   auto store = std::make_unique<EntryStore>(context, Axis::features, genes.shape().cells,
-                                            EntryStore::Order::canonical);
+                                            EntryStore::Order::canonical, /*memory_share=*/0.125);
   genes.scan(context, default_block_entries(context), [&](const CountBlock& block) {
     const SparseView rows = block.matrix;
     store->add(make_run(block.first, block.first + rows.rows, [&](auto emit) {

@@ -46,9 +46,15 @@ GeneTiles::GeneTiles(const Context& context, const CellGraph& graph, const CellM
 TilePlan GeneTiles::plan(Index genes) const {
   const Index width = primitives().tile_width();
   const Index tile_bytes = cells_ * width * Index{sizeof(float)};
-  // The rest is for blocks of counts and for partial sums.
-  const Index usable = context_.backend().available_bytes(context_.memory_available()) / 4 * 3;
-  const Index tiles = usable / tile_bytes;
+  const auto affordable_tiles = [&] {
+    // The last quarter is for blocks of counts and for partial sums.
+    return context_.backend().available_bytes(context_.memory_available()) / 4 * 3 / tile_bytes;
+  };
+  Index tiles = affordable_tiles();
+  if (tiles < ceil_div(genes, width) + copies_of_chunk * max_chunk_tiles) {
+    return_freed_memory();
+    tiles = affordable_tiles();
+  }
   if (tiles < copies_of_chunk + 1) {
     fail_input("comparing genes over {} cells needs {} of free memory on {}; raise --memory",
                cells_, format_bytes((copies_of_chunk + 1) * tile_bytes / 3 * 4), context_.device());

@@ -155,14 +155,13 @@ NeighborGraph SimilarityOptions::nearest_in_space(const Run& run, const Dataset&
 void SimilarityOptions::report_circularity(Run& run) const {
   const std::string source = latent_ + distances_ + graph_ + neighbors_;
   const char* consequence = "pval and fdr rank the genes but are not error rates";
+  const bool likely = mentions(source, {"pca", "umap", "tsne", "scvi", "harmony"});
   std::string verdict = "no";
   if (sources().empty()) {
     verdict = "yes";
     run.context.notice(fmt::format("the graph comes from the tested genes, so {}", consequence));
-  } else if (tree_.empty() && !mentions(source, {"spatial"})) {
-    verdict = mentions(source, {"pca", "umap", "tsne", "scvi", "harmony", "connectivities"})
-                  ? "likely"
-                  : "unknown";
+  } else if (likely || (tree_.empty() && !mentions(source, {"spatial"}))) {
+    verdict = likely || source == "connectivities" || source == "distances" ? "likely" : "unknown";
     run.context.notice(fmt::format("if {} was computed from the tested genes, {}",
                                    in_quotes(source), consequence));
   }
