@@ -21,8 +21,10 @@ K = 30
 PAIR_GENES = 300
 #: Hotspot walks the graph once for each pair, so beyond this many cells it is timed on fewer genes
 #: and scaled up by the number of pairs.
-CELLS_FOR_ALL_PAIRS = 20_000
+CELLS_FOR_ALL_PAIRS = 2000
 SAMPLED_PAIR_GENES = 100
+#: It tests one gene at a time, so it is timed on at most this many cells x genes, and scaled up.
+SAMPLED_VALUES = 40_000_000
 
 
 def read_neighbors(bench: Bench, path: Path) -> NDArray[np.int64]:
@@ -32,8 +34,9 @@ def read_neighbors(bench: Bench, path: Path) -> NDArray[np.int64]:
 
 def make_peer(data: anndata.AnnData, neighbors: NDArray[np.int64], model: str) -> Any:
     """A Hotspot object on cellwarp's graph, so that neither side's search is timed."""
-    import hotspot
     import pandas
+
+    import hotspot
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -52,8 +55,10 @@ def time_peer_autocorrelation(
     if not bench.has_peer("hotspot"):
         return None
     warm_up = make_peer(data[:, :8].copy(), neighbors, model).compute_autocorrelations
-    work = make_peer(data, neighbors, model).compute_autocorrelations
-    return bench.time_peer(partial(work, jobs=bench.threads), warm_up)
+    sample = data[:, : SAMPLED_VALUES // data.n_obs].copy()
+    work = make_peer(sample, neighbors, model).compute_autocorrelations
+    seconds = bench.time_peer(partial(work, jobs=bench.threads), warm_up)
+    return seconds * float(data.n_vars / sample.n_vars)
 
 
 def time_peer_pairs(
