@@ -15,11 +15,12 @@ namespace {
 
 constexpr Index max_groups = 4096;
 
-/// Bins of half a standard deviation of log depth, out to three on either side.
-constexpr int depth_bins = 12;
+/// Bins of half a standard deviation of log depth, out to four on either side.
+constexpr int depth_bins = 16;
 constexpr double bins_per_deviation = 2;
-/// Neighbouring bins are joined until they have this many cells, or a 512th of all.
-constexpr Index min_stratum_cells = 50;
+/// Neighbouring bins are joined until they have this many cells.
+constexpr Index min_stratum_cells = 25;
+/// A gene's test takes time for each pair of strata, so many groups get larger ones.
 constexpr Index max_extra_strata = 512;
 
 void split_groups(std::span<const std::int32_t> codes, Nuisance& nuisance) {
@@ -121,7 +122,8 @@ std::vector<Stratum> join_bins(const Nuisance& nuisance,
     ++table(nuisance.group_of_cell[cell], bin_to_stratum[cell]);
   }
 
-  const Index enough = std::max(min_stratum_cells, cells / max_extra_strata);
+  const Index enough =
+      std::max(min_stratum_cells, table.size() > max_extra_strata ? cells / max_extra_strata : 0);
   std::vector<Stratum> strata;
   for (std::int32_t group = 0; group < nuisance.groups; ++group) {
     Index left = std::reduce(table.row(group).begin(), table.row(group).end());
