@@ -36,6 +36,40 @@ __global__ void sparse_product_kernel(DeviceSparse a, DeviceMatrix<const float> 
   }
 }
 
+constexpr int relaxed_pairs = 4;
+
+/// Laid out as the product above, with four pairs of columns to a thread.
+template <bool IsFirst>
+__global__ void relax_kernel(DeviceSparse a, RelaxationStep step) {
+  struct alignas(relaxed_pairs * sizeof(PackedPair)) Pairs {
+    PackedPair values[relaxed_pairs];
+  };
+  const Index threads_per_row = step.next.cols() / relaxed_pairs;
+  const Index row = grid_thread_index() / threads_per_row;
+  const Index first = grid_thread_index() % threads_per_row * relaxed_pairs;
+  if (row >= a.rows) {
+    return;
+  }
+  float low[relaxed_pairs] = {};
+  float high[relaxed_pairs] = {};
+  const Index end = IsFirst ? 0 : a.offsets[row + 1];
+#pragma unroll 4
+  for (Index entry = a.offsets[row]; entry < end; ++entry) {
+    const float weight = a.values[entry];
+    const Pairs operand =
+        *reinterpret_cast<const Pairs*>(step.direction.row(a.indices[entry]) + first);
+#pragma unroll
+    for (int i = 0; i < relaxed_pairs; ++i) {
+      low[i] += weight * RelaxationStep::low(operand.values[i]);
+      high[i] += weight * RelaxationStep::high(operand.values[i]);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < relaxed_pairs; ++i) {
+    step.finish<IsFirst>(row, first + i, low[i], high[i]);
+  }
+}
+
 __global__ void panel_update_kernel(DeviceMatrix<const float> product, DeviceMatrix<const float> x,
                                     DeviceMatrix<float> out, PanelUpdate update) {
   const Index row = grid_thread_index() / out.cols();

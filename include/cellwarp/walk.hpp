@@ -112,6 +112,8 @@ struct WalkOptions {
   Index k = 0;
   /// CellWalkR keeps each cell's edge to itself; CellWalker2 does not.
   bool self_loops = true;
+  /// Returns the weights of a sparse graph with the result.
+  bool keep_graph = false;
 
   Index promoter_upstream = 2000;
   Index promoter_downstream = 200;
@@ -244,6 +246,8 @@ struct WalkResult {
   std::vector<TuningPoint> tuning;
   /// For the factored graph, its mean relative error over a sample of pairs of cells.
   std::optional<double> graph_error;
+  /// Cells x cells, with `keep_graph`. The indices of a row are in no order.
+  SparseMatrix cell_graph;
 
   LabelNodes nodes;
   /// Cells x leaves, before the label weight.

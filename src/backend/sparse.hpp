@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "backend/backend.hpp"
@@ -61,6 +62,54 @@ class RowUpdate {
   float* out_;
 };
 
+/// Columns j and j + width / 2 of a panel as two bfloat16, the first in the low half.
+using PackedPair = std::uint32_t;
+
+/// One step towards the solution of (I - M) x = b, where M = scale * diag(row_scale) * a:
+///
+///     residual += M * direction - direction
+///     next      = momentum * direction + gain * residual, rounded to bfloat16
+///     solution += next
+///
+/// Half precision halves the memory that the product reads at random. It costs no accuracy, since
+/// the rounded direction is the very one that both the solution and the residual take.
+struct RelaxationStep {
+  float scale = 1;
+  DeviceSpan<const float> row_scale;
+  float momentum = 0;
+  float gain = 1;
+  /// Empty in the first step, which takes both it and the solution as 0.
+  DeviceMatrix<const PackedPair> direction;
+  DeviceMatrix<PackedPair> next;
+  /// Their width is 16, 32, 48 or 64.
+  DeviceMatrix<float> residual;
+  DeviceMatrix<float> solution;
+
+  CELLWARP_HOST_DEVICE static float low(PackedPair pair) {
+    return std::bit_cast<float>(pair << 16);
+  }
+  CELLWARP_HOST_DEVICE static float high(PackedPair pair) {
+    return std::bit_cast<float>(pair & 0xffff0000U);
+  }
+
+  /// Finishes the step for one pair of columns, given their products with `a`.
+  template <bool is_first>
+  CELLWARP_HOST_DEVICE void finish(Index row, Index pair, float low_product,
+                                   float high_product) const {
+    const PackedPair old = is_first ? 0 : direction(row, pair);
+    const auto advance = [&](Index col, float old_direction, float product) {
+      const float rest = residual(row, col) + (scale * row_scale[row] * product - old_direction);
+      const float step = momentum * old_direction + gain * rest;
+      const PackedPair rounded = (std::bit_cast<PackedPair>(step) + 0x8000U) & 0xffff0000U;
+      residual(row, col) = rest;
+      solution(row, col) = (is_first ? 0 : solution(row, col)) + high(rounded);
+      return rounded;
+    };
+    next(row, pair) = advance(pair, low(old), low_product) >> 16 |
+                      advance(pair + next.cols(), high(old), high_product);
+  }
+};
+
 /// Sparse matrices times dense panels. Any width works; a multiple of 16 is fastest. Sums are
 /// float32, in an order that does not depend on the threads or, for a graph's rows, on the width.
 class SparsePrimitives : public Primitives {
@@ -74,6 +123,9 @@ class SparsePrimitives : public Primitives {
   /// may be empty unless `input_scale` is set.
   virtual void apply(DeviceMatrix<const float> product, DeviceMatrix<const float> x,
                      DeviceMatrix<float> out, const PanelUpdate& update) = 0;
+
+  /// `a` is square, and the rows of the panels have no padding.
+  virtual void relax(const DeviceSparse& a, const RelaxationStep& step) = 0;
 
   /// Row i of `out` becomes row `rows[i]` of `x`.
   virtual void select_rows(DeviceMatrix<const float> x, DeviceSpan<const std::int32_t> rows,

@@ -20,6 +20,29 @@ std::vector<double> probe_product(const Context& context, Index rows, double den
   return {result.begin(), result.end()};
 }
 
+std::vector<double> probe_relaxation(const Context& context) {
+  constexpr Index size = 301;
+  constexpr Index width = 48;
+  Backend& backend = context.backend();
+  const SparseMatrix host = random_sparse_counts(size, size, 0.03, 3, Random(1));
+  const DeviceSparseInput a(backend, host);
+  const auto ones = to_device(backend, std::vector<float>(size, 1));
+  const auto residual = to_device(backend, random_normal_matrix<float>(size, width, Random(2)));
+  const DeviceBuffer<float> solution(backend, size, width);
+  const DeviceBuffer<PackedPair> directions(backend, 2 * size, width / 2);
+  RelaxationStep step = {.scale = 0.01F,
+                         .row_scale = ones.span(),
+                         .residual = residual.matrix(),
+                         .solution = solution.matrix()};
+  for (Index round = 0; round < 8; ++round) {
+    step.direction =
+        std::exchange(step.next, directions.matrix().row_range(round % 2 * size, size));
+    backend.primitives<SparsePrimitives>().relax(a.view(), step);
+  }
+  const Array<float> result = to_host(backend, solution.span());
+  return {result.begin(), result.end()};
+}
+
 }  // namespace
 
 void add_sparse_probes(std::vector<Probe>& probes) {
@@ -29,6 +52,7 @@ void add_sparse_probes(std::vector<Probe>& probes) {
   probes.push_back({"sparse product, short rows", 1e-5, probe(301, 0.03, 48)});
   probes.push_back({"sparse product, short rows, odd width", 1e-5, probe(301, 0.03, 19)});
   probes.push_back({"sparse product, long rows", 1e-5, probe(37, 0.7, 19)});
+  probes.push_back({"sparse relaxation", 1e-5, probe_relaxation});
 }
 
 }  // namespace cellwarp::doctor

@@ -73,6 +73,32 @@ std::vector<BinaryMatrix> to_binary_blocks(Workers workers, SparseView matrix) {
   return blocks;
 }
 
+BinaryMatrix keep_columns(Workers workers, const BinaryMatrix& matrix,
+                          std::span<const std::uint8_t> is_kept) {
+  BinaryMatrix result{.rows = matrix.rows, .cols = matrix.cols};
+  result.offsets.resize(matrix.offsets.size());
+  std::vector<Array<std::uint16_t>> kept(matrix.bands());
+  parallel_for(workers, matrix.bands(), [&](Index band, int) {
+    const std::uint8_t* flags = is_kept.data() + band * band_width;
+    std::array<std::uint16_t, band_width> row_entries;
+    for (Index row = 0; row < matrix.rows; ++row) {
+      std::uint32_t count = 0;
+      for (const std::uint16_t col : matrix.entries(band, row)) {
+        row_entries[count] = col;
+        count += flags[col];
+      }
+      kept[band].insert(kept[band].end(), row_entries.begin(), row_entries.begin() + count);
+      result.offsets[band * matrix.rows + row + 1] = count;
+    }
+  });
+  std::partial_sum(result.offsets.begin(), result.offsets.end(), result.offsets.begin());
+  result.indices.reserve(result.offsets.back());
+  for (const Array<std::uint16_t>& band : kept) {
+    result.indices.insert(result.indices.end(), band.begin(), band.end());
+  }
+  return result;
+}
+
 BinaryMatrix transpose(Workers workers, const BinaryMatrix& matrix) {
   BinaryMatrix result{.rows = matrix.cols, .cols = matrix.rows};
   result.offsets.resize(matrix.cols + 1);

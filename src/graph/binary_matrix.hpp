@@ -49,6 +49,10 @@ class BinaryBuilder {
 /// The positions of a sparse matrix, in blocks of `band_width` rows.
 std::vector<BinaryMatrix> to_binary_blocks(Workers workers, SparseView matrix);
 
+/// The matrix without its entries in the columns whose `is_kept` is 0 and not 1.
+BinaryMatrix keep_columns(Workers workers, const BinaryMatrix& matrix,
+                          std::span<const std::uint8_t> is_kept);
+
 /// Needs at most `band_width` rows, so the result has one band. Its indices rise.
 BinaryMatrix transpose(Workers workers, const BinaryMatrix& matrix);
 

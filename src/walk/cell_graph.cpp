@@ -64,6 +64,8 @@ class SparseGraph final : public CellGraph {
     sparse_.multiply(device_weights_.view(), x, out, update);
   }
 
+  std::optional<DeviceSparse> sparse_weights() const override { return device_weights_.view(); }
+
  private:
   SparsePrimitives& sparse_;
   SparseMatrix weights_;

@@ -24,7 +24,7 @@ class CellGraph {
     /// No eigenvalue is negative, which lets the solver converge faster.
     bool is_semidefinite = false;
     /// The relative error to solve to.
-    double tolerance = 1e-6;
+    double tolerance = 2e-6;
     /// For an approximate graph, its mean relative error on a sample of pairs.
     std::optional<double> error;
   };
@@ -34,6 +34,9 @@ class CellGraph {
   /// out = update(graph * x). Rows are in `order()`; the width is a multiple of `panel_granule`.
   virtual void multiply(DeviceMatrix<const float> x, DeviceMatrix<float> out,
                         const PanelUpdate& update) const = 0;
+
+  /// The weights in `order()`, if they are sparse.
+  virtual std::optional<DeviceSparse> sparse_weights() const { return std::nullopt; }
 
   Index cells() const { return std::ssize(degrees_); }
   /// The sum of each cell's weights, by cell.

@@ -6,6 +6,13 @@
 
 namespace cellwarp::walking {
 
+// With the eigenvalues of M = alpha C / D between l and h, and g = 2 / (2 - l - h), the iteration
+// is
+//
+//     x_0 = 0,  x_1 = g b / D,  x_{k+1} = w_{k+1} (g M x_k + (1 - g) x_k + x_1) + (1 - w_{k+1})
+//     x_{k-1}
+//
+// The error of x_k is at most 1 / T_k(1 / s), for Chebyshev's polynomial T and s = g (h - l) / 2.
 CellSystem::CellSystem(const Context& context, const CellGraph& graph,
                        std::span<const double> degrees, double alpha)
     : context_(context),
@@ -14,20 +21,28 @@ CellSystem::CellSystem(const Context& context, const CellGraph& graph,
       alpha_(alpha),
       order_(to_device(context.backend(), graph.order())),
       positions_(to_device(context.backend(), graph::inverse_order(graph.order()))) {
+  double lowest = 0;
+  double highest = 0;
   std::vector<float> inverse_degrees;
   inverse_degrees.reserve(degrees.size());
   for (const std::int32_t cell : graph.order()) {
     const double inverse = degrees[cell] > 0 ? 1 / degrees[cell] : 0;
     inverse_degrees.push_back(static_cast<float>(inverse));
     // Gershgorin's discs.
-    highest_ = std::max(highest_, alpha * inverse * graph.degrees()[cell]);
-    lowest_ =
-        std::min(lowest_, alpha * inverse * (2 * graph.traits().diagonal - graph.degrees()[cell]));
-  }
-  if (graph.traits().is_semidefinite) {
-    lowest_ = 0;
+    highest = std::max(highest, alpha * inverse * graph.degrees()[cell]);
+    lowest =
+        std::min(lowest, alpha * inverse * (2 * graph.traits().diagonal - graph.degrees()[cell]));
   }
   inverse_degrees_ = to_device(context.backend(), inverse_degrees);
+
+  lowest = graph.traits().is_semidefinite ? 0 : lowest;
+  gain_ = 2 / (2 - lowest - highest);
+  const double radius = gain_ * (highest - lowest) / 2;
+  for (double weight = 2, error = radius; error > graph.traits().tolerance;
+       error *= radius * weight / 2) {
+    weight = 1 / (1 - radius * radius * weight / 4);
+    weights_.push_back(weight);
+  }
 }
 
 DeviceBuffer<float> CellSystem::to_panel(DeviceMatrix<const float> by_cell) const {
@@ -47,43 +62,57 @@ void CellSystem::from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float
 void CellSystem::solve(DeviceMatrix<const float> b, DeviceMatrix<float> x) const {
   for (Index first = 0; first < b.cols(); first += panel_width) {
     const Index width = std::min(panel_width, b.cols() - first);
-    solve_panel(b.col_range(first, width), x.col_range(first, width));
+    DeviceBuffer<float> panel = to_panel(b.col_range(first, width));
+    sparse_.apply(panel.matrix(), {}, panel.matrix(), {.row_scale = inverse_degrees_.span()});
+    const std::optional<DeviceSparse> weights = graph_.sparse_weights();
+    from_panel(weights ? solve_by_relaxation(*weights, std::move(panel))
+                       : solve_by_products(std::move(panel)),
+               x.col_range(first, width));
   }
 }
 
-// With M = alpha C / D and g = 2 / (2 - lowest - highest), from x_0 = 0 and x_1 = g b / D:
-//
-//     x_{k+1} = w_{k+1} (g M x_k + (1 - g) x_k + x_1) + (1 - w_{k+1}) x_{k-1}
-//
-// The error of x_k is at most 1 / T_k(1 / s), for Chebyshev's T and s = g (highest - lowest) / 2.
-void CellSystem::solve_panel(DeviceMatrix<const float> b, DeviceMatrix<float> x) const {
-  Backend& backend = context_.backend();
-  const double gain = 2 / (2 - lowest_ - highest_);
-  const double radius = gain * (highest_ - lowest_) / 2;
-
-  const DeviceBuffer<float> first = to_panel(b);
-  sparse_.apply(first.matrix(), {}, first.matrix(),
-                {.scale = static_cast<float>(gain), .row_scale = inverse_degrees_.span()});
-  DeviceBuffer<float> current(backend, first.rows(), first.cols());
-  DeviceBuffer<float> previous(backend, first.rows(), first.cols());
-  sparse_.apply(first.matrix(), {}, current.matrix(), {});
-
-  double weight = 2;
-  double error = radius;
-  for (bool has_previous = false; error > graph_.traits().tolerance; has_previous = true) {
+DeviceBuffer<float> CellSystem::solve_by_products(DeviceBuffer<float> right_side) const {
+  DeviceBuffer<float> current(context_.backend(), right_side.rows(), right_side.cols());
+  DeviceBuffer<float> previous(context_.backend(), right_side.rows(), right_side.cols());
+  sparse_.apply(right_side.matrix(), {}, current.matrix(), {.scale = static_cast<float>(gain_)});
+  previous.zero();
+  for (const double weight : weights_) {
     context_.throw_if_cancelled();
-    weight = 1 / (1 - radius * radius * weight / 4);
-    error *= radius * weight / 2;
     graph_.multiply(current.matrix(), previous.matrix(),
-                    {.scale = static_cast<float>(weight * gain * alpha_),
+                    {.scale = static_cast<float>(weight * gain_ * alpha_),
                      .row_scale = inverse_degrees_.span(),
-                     .keep = has_previous ? static_cast<float>(1 - weight) : 0,
-                     .input_scale = static_cast<float>(weight * (1 - gain)),
-                     .addend = first.matrix(),
-                     .addend_scale = static_cast<float>(weight)});
+                     .keep = static_cast<float>(1 - weight),
+                     .input_scale = static_cast<float>(weight * (1 - gain_)),
+                     .addend = right_side.matrix(),
+                     .addend_scale = static_cast<float>(weight * gain_)});
     std::swap(current, previous);
   }
-  from_panel(current, x);
+  return current;
+}
+
+// The same iteration, in terms of the residual and of the difference x_{k+1} - x_k.
+DeviceBuffer<float> CellSystem::solve_by_relaxation(const DeviceSparse& weights,
+                                                    DeviceBuffer<float> right_side) const {
+  DeviceBuffer<float> solution(context_.backend(), right_side.rows(), right_side.cols());
+  DeviceBuffer<PackedPair> direction(context_.backend(), right_side.rows(), right_side.cols() / 2);
+  DeviceBuffer<PackedPair> next(context_.backend(), direction.rows(), direction.cols());
+  RelaxationStep step = {.scale = static_cast<float>(alpha_),
+                         .row_scale = inverse_degrees_.span(),
+                         .gain = static_cast<float>(gain_),
+                         .next = next.matrix(),
+                         .residual = right_side.matrix(),
+                         .solution = solution.matrix()};
+  sparse_.relax(weights, step);
+  for (const double weight : weights_) {
+    context_.throw_if_cancelled();
+    std::swap(direction, next);
+    step.direction = direction.matrix();
+    step.next = next.matrix();
+    step.momentum = static_cast<float>(weight - 1);
+    step.gain = static_cast<float>(weight * gain_);
+    sparse_.relax(weights, step);
+  }
+  return solution;
 }
 
 void CellSystem::step(DeviceMatrix<const float> x, DeviceMatrix<const float> inflow,

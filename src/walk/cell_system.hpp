@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "backend/buffer.hpp"
 #include "walk/cell_graph.hpp"
@@ -26,15 +27,18 @@ class CellSystem {
   /// Rows in the graph's order, padded with zeros to a width that it takes.
   DeviceBuffer<float> to_panel(DeviceMatrix<const float> by_cell) const;
   void from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float> by_cell) const;
-  void solve_panel(DeviceMatrix<const float> b, DeviceMatrix<float> x) const;
+  /// Both take b / D as a panel, and return the solution as one.
+  DeviceBuffer<float> solve_by_products(DeviceBuffer<float> right_side) const;
+  DeviceBuffer<float> solve_by_relaxation(const DeviceSparse& weights,
+                                          DeviceBuffer<float> right_side) const;
 
   const Context& context_;
   const CellGraph& graph_;
   SparsePrimitives& sparse_;
   double alpha_;
-  /// Bounds on the eigenvalues of alpha C / D.
-  double lowest_ = 0;
-  double highest_ = 0;
+  /// The g and the w_2, w_3, ... of the iteration.
+  double gain_ = 1;
+  std::vector<double> weights_;
   DeviceBuffer<float> inverse_degrees_;
   DeviceBuffer<std::int32_t> order_;
   DeviceBuffer<std::int32_t> positions_;

@@ -199,7 +199,7 @@ CellGraphKind resolve_graph(const WalkData& data, CellGraphKind requested) {
 
 std::unique_ptr<CellGraph> make_cell_graph(const Context& context, const WalkData& data,
                                            const CellProfiles& profiles, const WalkOptions& options,
-                                           Index reserved_bytes) {
+                                           Index reserved_bytes, SparseMatrix* kept_weights) {
   const float diagonal = options.self_loops ? 1 : 0;
   if (options.graph == CellGraphKind::jaccard) {
     return make_jaccard_graph(context, *profiles.open_peaks, diagonal);
@@ -208,6 +208,9 @@ std::unique_ptr<CellGraph> make_cell_graph(const Context& context, const WalkDat
     return make_factored_graph(context, *profiles.open_peaks, diagonal, reserved_bytes);
   }
   SparseMatrix weights = sparse_weights(context, data, profiles, options, diagonal);
+  if (kept_weights != nullptr) {
+    *kept_weights = weights;
+  }
   // Ordering and uploading a finished graph is the solver's set-up.
   const Stage stage(context, "diffusion");
   return make_sparse_graph(context, std::move(weights), diagonal);

@@ -37,10 +37,12 @@ CellProfiles read_profiles(const Context& context, const WalkData& data, const I
 /// The graph that `automatic` stands for. Throws InputError for one that the data cannot give.
 CellGraphKind resolve_graph(const WalkData& data, CellGraphKind requested);
 
-/// `options.graph` must be resolved. `profiles` must outlive the graph.
+/// `options.graph` must be resolved. `profiles` must outlive the graph. `kept_weights`, if given,
+/// gets a copy of a sparse graph.
 std::unique_ptr<CellGraph> make_cell_graph(const Context& context, const WalkData& data,
                                            const CellProfiles& profiles, const WalkOptions& options,
-                                           Index reserved_bytes);
+                                           Index reserved_bytes,
+                                           SparseMatrix* kept_weights = nullptr);
 
 /// The label weight at which labels pull on a cell as hard, beside its edges to other cells, as 100
 /// does on the all-pairs graph. For expression, CellWalker2's 1.

@@ -64,7 +64,12 @@ RegionSites find_sites(const IntervalIndex& peaks, std::span<const Region> regio
 
 graph::BinaryMatrix open_cells_by_site(Workers workers, const RegionSites& sites,
                                        const graph::BinaryMatrix& block) {
-  const graph::BinaryMatrix by_peak = graph::transpose(workers, block);
+  std::vector<std::uint8_t> is_used(block.cols);
+  for (const std::vector<Index>& peaks : sites.peaks) {
+    std::ranges::for_each(peaks, [&](Index peak) { is_used[peak] = 1; });
+  }
+  const graph::BinaryMatrix by_peak =
+      graph::transpose(workers, graph::keep_columns(workers, block, is_used));
   const auto for_each_site = [&](const auto& use) {
     constexpr Index sites_per_task = 256;
     parallel_ranges(workers, sites.size(), sites_per_task, [&](Index begin, Index end, int) {

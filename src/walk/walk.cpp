@@ -93,6 +93,10 @@ class Walk {
         left_out_(context, result_.left_out) {
     check_inputs(data, peaks_, options);
     result_.graph = options_.graph = resolve_graph(data, options.graph);
+    if (options.keep_graph &&
+        (result_.graph == CellGraphKind::jaccard || result_.graph == CellGraphKind::factored)) {
+      fail_input("only a sparse graph can be written; use --graph knn or snn");
+    }
   }
 
   void link_cells_to_labels() {
@@ -125,7 +129,8 @@ class Walk {
   }
 
   void link_cells() {
-    graph_ = make_cell_graph(context_, data_, profiles_, options_, reserved_bytes_);
+    graph_ = make_cell_graph(context_, data_, profiles_, options_, reserved_bytes_,
+                             options_.keep_graph ? &result_.cell_graph : nullptr);
     result_.graph_error = graph_->traits().error;
     for (const std::optional<double>& weight : tuning_.label_weights) {
       result_.label_weights.push_back(

@@ -98,6 +98,37 @@ TEST_P(SparseProduct, AppliesEveryTermOfTheUpdateAndKeepsOtherColumns) {
   }
 }
 
+TEST_P(SparseProduct, RelaxationKeepsTheTrueResidualAndConverges) {
+  constexpr Index size = 45;
+  constexpr float scale = 0.01F;
+  const SparseMatrix a = random_sparse_counts(size, size, 0.3, 3, Random(1));
+  const DeviceSparseInput device_a(backend(), a);
+  const auto ones = to_device(backend(), std::vector<float>(size, 1));
+  for (const Index width : {16, 32, 48, 64}) {
+    const Matrix<float> b = random_normal_matrix<float>(size, width, Random(2));
+    const auto residual = to_device(backend(), b);
+    const DeviceBuffer<float> solution(backend(), size, width);
+    const DeviceBuffer<PackedPair> directions(backend(), 2 * size, width / 2);
+    RelaxationStep step = {.scale = scale,
+                           .row_scale = ones.span(),
+                           .momentum = 0.02F,
+                           .gain = 1.1F,
+                           .residual = residual.matrix(),
+                           .solution = solution.matrix()};
+    for (Index round = 0; round < 16; ++round) {
+      step.direction =
+          std::exchange(step.next, directions.matrix().row_range(round % 2 * size, size));
+      sparse().relax(device_a.view(), step);
+    }
+    const Matrix<float> x = to_host(backend(), solution.matrix());
+    for (Index i = 0; i < x.size(); ++i) {
+      ASSERT_NEAR(x.values()[i] - scale * naive_product(a, x, i / width, i % width), b.values()[i],
+                  3e-6)
+          << width;
+    }
+  }
+}
+
 TEST_P(SparseProduct, SelectsRowsAndUpdatesInPlace) {
   const Matrix<float> x = random_normal_matrix<float>(5, 9, Random(1));
   const std::vector<std::int32_t> rows = {4, 0, 4};

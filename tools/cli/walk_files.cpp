@@ -71,6 +71,24 @@ void write_cells(Run& run, Names cell_names, const WalkData& data, const WalkRes
   });
 }
 
+/// Each edge once, between 0-based row numbers.
+void write_graph(Run& run, SparseView graph) {
+  io::TableWriter table(run.context, run.output("cell_graph.tsv.gz"), {"cell", "other", "weight"});
+  const auto format = [&](Index cell, io::Row& row) {
+    bool is_first = true;
+    for (Index entry = graph.offsets[cell]; entry < graph.offsets[cell + 1]; ++entry) {
+      if (graph.indices[entry] >= cell) {
+        if (!std::exchange(is_first, false)) {
+          row.end_row();
+        }
+        row.integer(cell).integer(graph.indices[entry]).number(graph.values[entry]);
+      }
+    }
+  };
+  table.write_rows(graph.rows, format, 2 * graph.entries() / graph.rows + 1);
+  table.close();
+}
+
 void write_labels(Run& run, const WalkData& data, const WalkResult& result) {
   const LabelNodes& nodes = result.nodes;
   write(run, "nodes.tsv", {"node", "parent", "leaf", "set"}, nodes.size(),
@@ -197,6 +215,9 @@ void write_walk(Run& run, Names cell_names, const WalkData& data, const WalkResu
   }
   write_cells(run, cell_names, data, result);
   write_labels(run, data, result);
+  if (result.cell_graph.rows() > 0) {
+    write_graph(run, result.cell_graph);
+  }
   if (!result.tuning.empty()) {
     write_tuning(run, data, result.tuning);
   }

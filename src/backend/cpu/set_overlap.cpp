@@ -217,11 +217,11 @@ class PanelComparison {
       if (planes_ > 16) {
         shared = hn::Or(shared, hn::ShiftLeft<16>(digit_at(2, set)));
       }
-      hn::Store(hn::ConvertTo(floats, shared), floats, similarities + set);
-    }
-#pragma omp simd
-    for (Index set = 0; set < panel_sets; ++set) {
-      similarities[set] = jaccard_similarity(similarities[set], size, sizes_[set]);
+      // As `jaccard_similarity`, which compilers do not vectorise.
+      const auto both = hn::ConvertTo(floats, shared);
+      const auto sum = hn::Add(hn::Set(floats, size), hn::LoadU(floats, sizes_ + set));
+      const auto either = hn::Max(hn::Sub(sum, both), hn::Set(floats, 1));
+      hn::Store(hn::Div(both, either), floats, similarities + set);
     }
   }
 

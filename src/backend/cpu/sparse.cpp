@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <array>
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "core/sparse_rows.hpp"
@@ -97,7 +98,68 @@ void multiply_all_columns(Tag tag, const Product& product, Index begin, Index en
   }
 }
 
+template <int pairs>
+HWY_NOINLINE void relax_pairs(const DeviceSparse& a, const RelaxationStep step, Index begin,
+                              Index end) {
+  using WordTag = hn::CappedTag<PackedPair, pairs % 16 == 0 ? 16 : 8>;
+  constexpr Index lanes = hn::MaxLanes(WordTag());
+  constexpr int vectors = pairs / lanes;
+  const WordTag words;
+  const hn::Rebind<float, WordTag> floats;
+  const auto high_half = hn::Set(words, 0xffff0000U);
+  const Index last_entry = a.offsets[end] - 1;
+
+  for (Index row = begin; row < end; ++row) {
+    decltype(hn::Zero(floats)) sums[2][vectors];
+    std::fill_n(sums[0], vectors, hn::Zero(floats));
+    std::fill_n(sums[1], vectors, hn::Zero(floats));
+    const Index row_end = a.offsets[row + 1];
+    for (Index entry = a.offsets[row]; entry < row_end; ++entry) {
+      const PackedPair* ahead =
+          step.direction.row(a.indices[std::min(entry + 2 * prefetch_distance, last_entry)]);
+      hwy::Prefetch(ahead);
+      if constexpr (pairs > floats_per_line) {
+        hwy::Prefetch(ahead + pairs - 1);
+      }
+      const PackedPair* source = step.direction.row(a.indices[entry]);
+      const auto weight = hn::Set(floats, a.values[entry]);
+      for (int v = 0; v < vectors; ++v) {
+        const auto packed = hn::LoadU(words, source + v * lanes);
+        sums[0][v] = hn::MulAdd(weight, hn::BitCast(floats, hn::ShiftLeft<16>(packed)), sums[0][v]);
+        sums[1][v] =
+            hn::MulAdd(weight, hn::BitCast(floats, hn::And(packed, high_half)), sums[1][v]);
+      }
+    }
+
+    float products[2][pairs];
+    for (int v = 0; v < vectors; ++v) {
+      hn::StoreU(sums[0][v], floats, products[0] + v * lanes);
+      hn::StoreU(sums[1][v], floats, products[1] + v * lanes);
+    }
+#pragma omp simd
+    for (Index pair = 0; pair < pairs; ++pair) {
+      step.finish<false>(row, pair, products[0][pair], products[1][pair]);
+    }
+  }
+}
+
 }  // namespace
+
+void relax_rows(const DeviceSparse& a, const RelaxationStep step, Index begin, Index end) {
+  if (!step.direction.empty()) {
+    constexpr std::array by_width = {relax_pairs<8>, relax_pairs<16>, relax_pairs<24>,
+                                     relax_pairs<32>};
+    by_width.at(step.next.cols() / 8 - 1)(a, step, begin, end);
+    return;
+  }
+  const Index pairs = step.next.cols();
+  for (Index row = begin; row < end; ++row) {
+#pragma omp simd
+    for (Index pair = 0; pair < pairs; ++pair) {
+      step.finish<true>(row, pair, 0, 0);
+    }
+  }
+}
 
 void multiply_rows(const DeviceSparse& a, DeviceMatrix<const float> x, DeviceMatrix<float> out,
                    const PanelUpdate& update, Index begin, Index end) {
@@ -133,6 +195,7 @@ HWY_AFTER_NAMESPACE();
 namespace cellwarp::cpu {
 
 HWY_EXPORT(multiply_rows);
+HWY_EXPORT(relax_rows);
 HWY_EXPORT(update_rows);
 
 namespace {
@@ -156,6 +219,13 @@ class CpuSparse final : public SparsePrimitives {
     parallel_ranges(workers_, out.rows(), rows_per_task, [&](Index begin, Index end, int) {
       HWY_DYNAMIC_DISPATCH(update_rows)(product, x, out, update, begin, end);
     });
+  }
+
+  void relax(const DeviceSparse& a, const RelaxationStep& step) override {
+    parallel_rows(workers_, a.offsets.data(), a.rows, entries_per_task,
+                  [&](Index begin, Index end, int) {
+                    HWY_DYNAMIC_DISPATCH(relax_rows)(a, step, begin, end);
+                  });
   }
 
   void select_rows(DeviceMatrix<const float> x, DeviceSpan<const std::int32_t> rows,

@@ -41,6 +41,11 @@ class CudaSparse final : public SparsePrimitives {
            product, x, out, update);
   }
 
+  void relax(const DeviceSparse& a, const RelaxationStep& step) override {
+    launch(backend_, "relax", step.direction.empty() ? relax_kernel<true> : relax_kernel<false>,
+           threads_for(a.rows * step.next.cols() / relaxed_pairs), a, step);
+  }
+
   void select_rows(DeviceMatrix<const float> x, DeviceSpan<const std::int32_t> rows,
                    DeviceMatrix<float> out) override {
     launch(backend_, "select_rows", select_rows_kernel, threads_for(out.rows() * out.cols()), x,

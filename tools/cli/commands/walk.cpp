@@ -201,6 +201,7 @@ class WalkCommand final : public Command {
         .named("KEY|TABLE");
     options.flag("--no-self-loops", options_.self_loops,
                  "Give no cell an edge to itself, as CellWalker2 does", false);
+    options.flag("--write-graph", options_.keep_graph, "Write the edges of a sparse graph");
     options.add("--restart", options_.restart, "Chance that the walk restarts at each step");
     options.add("--steps", steps_, "End the walk after so many steps [run to convergence]")
         .at_least(1);
