@@ -21,7 +21,7 @@ target_link_libraries(cellwarp PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json
   OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS} ${CELLWARP_LIBCSV}
   PkgConfig::hdf5 PkgConfig::highway PkgConfig::htslib PkgConfig::libdeflate PkgConfig::lzf
-  PkgConfig::blosc PkgConfig::libzip PkgConfig::openblas PkgConfig::zstd)
+  PkgConfig::blosc PkgConfig::isal PkgConfig::libzip PkgConfig::openblas PkgConfig::zstd)
 
 if(CELLWARP_HAS_CUDA)
   add_subdirectory(backend/cuda)

@@ -1,6 +1,7 @@
 #include "cellwarp/dataset.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/fail.hpp"
 #include "core/stage.hpp"
@@ -75,11 +76,30 @@ Contents read_contents(const Context& context, const std::filesystem::path& path
   if (is_folder || io::MatrixMarketFile::has_banner(path)) {
     return io::read_matrix_market(context, path, options);
   }
-  if (io::is_fragments_file(path)) {
+  if (io::is_fragments_file(path, !options.cell_names.empty() || !options.feature_names.empty())) {
     return io::count_fragments(context, path, options);
   }
   refuse_name_files(path, options);
   return io::read_delimited_matrix(context, path, options);
+}
+
+/// The column whose first rows name the most cells; empty for the first column.
+std::string find_cell_column(const std::filesystem::path& path, const Names& cells) {
+  constexpr Index sampled_rows = 1000;
+  const std::unordered_set<std::string_view> known(cells.begin(), cells.end());
+  io::TableReader table(path);
+  std::vector<std::unordered_set<std::string>> named(table.header().size());
+  for (Index row = 0; row < sampled_rows && table.next(); ++row) {
+    for (Index j = 0; j < std::ssize(named); ++j) {
+      if (known.contains(table.text(j))) {
+        named[j].emplace(table.text(j));
+      }
+    }
+  }
+  const auto best = std::ranges::max_element(named, {}, &std::unordered_set<std::string>::size);
+  // Cells that are named by numbers could match a column of counts or clusters by chance.
+  const bool is_convincing = best != named.begin() && !parse_double(*best->begin());
+  return is_convincing ? table.header()[best - named.begin()] : "";
 }
 
 Names select_names(const Names& names, std::span<const Index> positions) {
@@ -198,11 +218,11 @@ struct Dataset::State {
           "before each barcode in both files",
           path.string(), file, in_quotes(cells[*repeat]));
     }
-    const io::Metadata table = io::read_metadata(path);
+    const io::Metadata table = io::read_metadata(path, find_cell_column(path, cells));
     const std::vector<Index> rows = io::match_names(cells, table.ids);
     const Index unmatched = std::ranges::count(rows, -1);
     if (unmatched == std::ssize(cells)) {
-      fail_input("{} and the first column of {} share no cell name. {}", file, path.string(),
+      fail_input("{} and {} share no cell name. {}", file, path.string(),
                  io::explain_mismatch(cells, table.ids));
     }
     if (unmatched > 0) {

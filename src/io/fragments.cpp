@@ -50,7 +50,19 @@ struct alignas(64) Part {
 
 }  // namespace
 
-bool is_fragments_file(const std::filesystem::path& path) {
+bool looks_like_barcode(std::string_view name) {
+  constexpr int shortest_barcode = 12;
+  int run = 0;
+  for (const char c : name) {
+    run = c == 'A' || c == 'C' || c == 'G' || c == 'T' ? run + 1 : 0;
+    if (run == shortest_barcode) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_fragments_file(const std::filesystem::path& path, bool any_barcode) {
   LineReader lines(path);
   std::string_view line;
   do {
@@ -60,7 +72,7 @@ bool is_fragments_file(const std::filesystem::path& path) {
   } while (line.empty() || line.starts_with('#'));
 
   const std::optional<Fragment> fragment = take_fragment(line);
-  if (!fragment || parse_double(fragment->barcode)) {
+  if (!fragment || !(any_barcode || looks_like_barcode(fragment->barcode))) {
     return false;
   }
   const std::string_view reads = take_word(line);

@@ -17,9 +17,12 @@ struct Fragment {
   std::string_view barcode;
 };
 
+/// True for a name that holds a run of at least 12 bases.
+bool looks_like_barcode(std::string_view name);
+
 /// True if the first row has a chromosome, a start, an end and a cell barcode, and then at most a
-/// read count and a strand.
-bool is_fragments_file(const std::filesystem::path& path);
+/// read count and a strand. Only the barcode's form tells such a file from BED.
+bool is_fragments_file(const std::filesystem::path& path, bool any_barcode = false);
 
 /// Parses the file a few megabytes at a time. `visit(fragments, part)` runs on all threads for
 /// parts 0 to `context.threads() - 1` of those, and `finish_round()` after them.

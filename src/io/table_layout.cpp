@@ -173,10 +173,14 @@ class HeaderFinder {
     return i + 1 < shapes_.size() && !shapes_[i + 1].has_number && shapes_.back().has_number;
   }
 
+  bool names_every_column(std::size_t i) const {
+    return shapes_[i].filled >= filled_ && shapes_[i].filled <= fields_;
+  }
+
   /// BED-like tables put `#` before their header.
   bool is_commented_header(std::size_t i) const {
     const bool is_last_comment = i + 1 == lines_.size() || !is_comment(lines_[i + 1]);
-    return is_last_comment && shapes_[i].fields == fields_ && shapes_[i].filled >= filled_ &&
+    return is_last_comment && filled_ >= 2 && names_every_column(i) &&
            !lines_[i].text.starts_with("##") && !words_follow(i);
   }
 
@@ -189,8 +193,7 @@ class HeaderFinder {
       const bool is_phrase = lines_[i].text.find(' ') != std::string::npos;
       return !is_one_short(i) || is_phrase || shape.gap_follows || words_follow(i);
     }
-    const bool names_every_column = shape.filled >= filled_ && shape.filled <= fields_;
-    if (names_every_column) {
+    if (names_every_column(i)) {
       return false;
     }
     return words_follow(i) || (shape.gap_follows && !is_one_short(i));

@@ -17,8 +17,7 @@ void CountsArgument::declare(Options& options, const std::string& name) {
            "Type to keep where a file holds several [Gene Expression, or Peaks]")
       .named("TYPE");
   options.flag("--corrected-counts", corrected_counts_, "Accept counts that are not whole numbers");
-  options.input("--obs", cell_table_,
-                "Table of cell metadata, with the cell names in its first column");
+  options.input("--obs", cell_table_, "Table of cell metadata, joined by cell name");
   options.input(is_positional ? "--cells,--barcodes" : "--barcodes", cell_names_,
                 "Cell names for MatrixMarket or fragments");
   options.input("--peaks,--features", feature_names_,

@@ -6,24 +6,13 @@
 #include "core/fail.hpp"
 #include "core/sparse_rows.hpp"
 #include "core/text.hpp"
+#include "io/fragments.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/value_rule.hpp"
 #include "io/table_reader.hpp"
 
 namespace cellwarp::io {
 namespace {
-
-bool looks_like_barcode(std::string_view name) {
-  constexpr int shortest_barcode = 12;
-  int run = 0;
-  for (const char c : name) {
-    run = c == 'A' || c == 'C' || c == 'G' || c == 'T' ? run + 1 : 0;
-    if (run == shortest_barcode) {
-      return true;
-    }
-  }
-  return false;
-}
 
 /// What a name is the name of, if its form tells.
 std::optional<Axis> axis_of_name(std::string_view name) {
