@@ -98,4 +98,5 @@ class Bench:
         return best
 
     def _call(self, *arguments: object) -> None:
-        subprocess.run([self.executable, *map(str, arguments), "--quiet"], check=True)
+        command = [str(self.executable), *map(str, arguments), "--quiet"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
