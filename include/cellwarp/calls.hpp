@@ -15,6 +15,14 @@ inline constexpr Dosage dosage_per_allele = 256'000'000;
 inline constexpr double alleles_per_dosage = 1.0 / dosage_per_allele;
 inline constexpr Dosage missing_dosage = -1;
 
+/// Copies of the effect allele, or `fill` where the genotype is missing.
+constexpr double alleles_or(Call call, double fill) {
+  return call == missing_call ? fill : call;
+}
+constexpr double alleles_or(Dosage dosage, double fill) {
+  return dosage == missing_dosage ? fill : dosage * alleles_per_dosage;
+}
+
 constexpr Dosage to_dosage(Call call) {
   return call == missing_call ? missing_dosage : call * dosage_per_allele;
 }

@@ -78,6 +78,8 @@ struct GenotypeOptions {
   bool keep_filtered = false;
   /// Leave out VCF records whose imputation quality (R2 or DR2 in INFO) is below this.
   double min_imputation_r2 = 0;
+  /// A table of two columns that renames samples: as the genotypes name them, then as the rest do.
+  std::filesystem::path sample_map;
 };
 
 /// Opens VCF, BCF or PLINK genotypes, told apart by content. A PLINK set is named by any of its

@@ -43,14 +43,6 @@ struct DeviceGenotypes {
     return {calls.row_range(first, count), dosages.row_range(first, count),
             means.subspan(first, count)};
   }
-
- private:
-  CELLWARP_HOST_DEVICE static double alleles_or(Call call, double fill) {
-    return call == missing_call ? fill : call;
-  }
-  CELLWARP_HOST_DEVICE static double alleles_or(Dosage dosage, double fill) {
-    return dosage == missing_dosage ? fill : dosage * alleles_per_dosage;
-  }
 };
 
 /// The variants `begin` to `end - 1`.

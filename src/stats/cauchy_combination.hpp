@@ -18,12 +18,20 @@ class CauchyCombination {
     }
     ++count_;
     if (log_p < far_tail) {
-      const double larger = std::max(log_far_sum_, -log_p);
-      log_far_sum_ = larger + std::log(std::exp(log_far_sum_ - larger) + std::exp(-log_p - larger));
+      add_far(-log_p);
     } else if (p >= 1) {
       ++ones_;
     } else {
       sum_ += cotangent(p);
+    }
+  }
+
+  void add(const CauchyCombination& other) {
+    count_ += other.count_;
+    ones_ += other.ones_;
+    sum_ += other.sum_;
+    if (other.log_far_sum_ > 0) {
+      add_far(other.log_far_sum_);
     }
   }
 
@@ -44,6 +52,11 @@ class CauchyCombination {
   static constexpr double far_tail = -500;
 
   static double cotangent(double p) { return 1 / std::tan(std::numbers::pi * p); }
+
+  void add_far(double log_term) {
+    const auto [smaller, larger] = std::minmax({log_far_sum_, log_term});
+    log_far_sum_ = std::isinf(larger) ? larger : larger + std::log1p(std::exp(smaller - larger));
+  }
 
   Index count_ = 0;
   Index ones_ = 0;

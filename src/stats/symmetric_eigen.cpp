@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <mutex>
 #include <stdexcept>
 
 // OpenBLAS carries LAPACK, but no header for it. This divide-and-conquer solver is several times
@@ -13,6 +14,10 @@ extern "C" void dsyevd_(const char* job, const char* triangle, const blasint* or
                         const blasint* work_size, blasint* integer_work,
                         const blasint* integer_work_size, blasint* status, std::size_t job_length,
                         std::size_t triangle_length);
+
+extern "C" void ssyev_(const char* job, const char* triangle, const blasint* order, float* matrix,
+                       const blasint* stride, float* values, float* work, const blasint* work_size,
+                       blasint* status, std::size_t job_length, std::size_t triangle_length);
 
 namespace cellwarp {
 
@@ -44,6 +49,23 @@ EigenPairs symmetric_eigen(MatrixView<const double> matrix) {
     }
   }
   return pairs;
+}
+
+std::vector<float> symmetric_eigenvalues(Matrix<float> matrix) {
+  static std::once_flag single_threaded;
+  std::call_once(single_threaded, openblas_set_num_threads, 1);
+  const auto order = static_cast<blasint>(matrix.rows());
+  const blasint work_size = 34 * order;
+  Array<float> work(work_size);
+  std::vector<float> values(order);
+  blasint status = 0;
+  ssyev_("N", "L", &order, matrix.data(), &order, values.data(), work.data(), &work_size, &status,
+         1, 1);
+  if (status != 0) {
+    throw std::runtime_error("the symmetric eigenvalue solver failed");
+  }
+  std::ranges::reverse(values);
+  return values;
 }
 
 }  // namespace cellwarp

@@ -10,6 +10,7 @@ namespace cellwarp::cli {
 // Each is defined in commands/, in the file of its name.
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> embed_command();
+std::unique_ptr<Command> eqtl_command();
 std::unique_ptr<Command> hotspot_command();
 std::unique_ptr<Command> knn_command();
 std::unique_ptr<Command> simulate_command();
@@ -25,6 +26,7 @@ inline std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(knn_command());
   commands.push_back(walk_command());
   commands.push_back(pseudobulk_command());
+  commands.push_back(eqtl_command());
   commands.push_back(inspect_command());
   commands.push_back(simulate_command());
   commands.push_back(doctor_command());

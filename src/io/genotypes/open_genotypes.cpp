@@ -12,6 +12,7 @@
 #include "io/genotypes/hts_stream.hpp"
 #include "io/genotypes/pgen.hpp"
 #include "io/name_join.hpp"
+#include "io/table_reader.hpp"
 
 namespace cellwarp {
 namespace {
@@ -64,6 +65,34 @@ void reorder_samples(Matrix<Code>& values, std::span<const Index> order) {
   }
 }
 
+std::vector<std::string> rename_samples(std::vector<std::string> samples, const fs::path& map) {
+  std::vector<std::string> old_names;
+  std::vector<std::string> new_names;
+  for (io::TableReader rows(map, {.header = false}); rows.next();) {
+    if (rows.fields().size() < 2) {
+      rows.fail("expected a sample of the genotypes and its new name");
+    }
+    old_names.emplace_back(rows.text(0));
+    new_names.emplace_back(rows.text(1));
+  }
+  if (const std::optional<Index> repeat = find_repeat(old_names)) {
+    fail_input("{} renames {} twice. Keep one row", map.string(), in_quotes(old_names[*repeat]));
+  }
+  const std::vector<Index> rows = io::match_names(samples, old_names);
+  if (std::ranges::count(rows, -1) == std::ssize(rows)) {
+    fail_input("the first column of {} names no sample of the genotypes. {}", map.string(),
+               io::explain_mismatch(old_names, samples));
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    samples[i] = rows[i] < 0 ? samples[i] : new_names[rows[i]];
+  }
+  if (const std::optional<Index> repeat = find_repeat(samples)) {
+    fail_input("{} leaves two samples with the name {}. Keep one genotype for each donor",
+               map.string(), in_quotes(samples[*repeat]));
+  }
+  return samples;
+}
+
 /// Several files in turn, with the samples in the order of the first.
 class GenotypeFiles final : public GenotypeSource {
  public:
@@ -76,10 +105,11 @@ class GenotypeFiles final : public GenotypeSource {
     if (paths_.size() > 1) {
       open(0);
     }
+    renamed_ = options.sample_map.empty() ? samples_ : rename_samples(samples_, options.sample_map);
   }
 
   std::string name() const override { return paths_[current_].string(); }
-  const std::vector<std::string>& samples() const override { return samples_; }
+  const std::vector<std::string>& samples() const override { return renamed_; }
   GenotypeReport report() const override { return report_; }
 
   bool next(GenotypeBlock& block) override {
@@ -136,6 +166,7 @@ class GenotypeFiles final : public GenotypeSource {
   std::vector<fs::path> paths_;
   GenotypeOptions options_;
   std::vector<std::string> samples_;
+  std::vector<std::string> renamed_;
   std::size_t current_ = 0;
   std::unique_ptr<io::GenotypeFile> file_;
   /// Where each of `samples_` is in the current file.

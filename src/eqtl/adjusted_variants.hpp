@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "eqtl/basis.hpp"
+#include "eqtl/variant_panel.hpp"
+
+namespace cellwarp::eqtl {
+
+/// A variant that keeps no more than this share of its variance is in the span of the covariates.
+inline constexpr double undefined_share = 1e-8;
+
+/// Vectors x variants: each vector times each centred variant of `range`, or times its square.
+Matrix<double> genotype_products(const Context& context, const VariantPanel& panel,
+                                 VariantRange range, MatrixView<const double> vectors,
+                                 GenotypePower power = GenotypePower::first);
+
+/// A range of a panel's variants with covariates projected out. Projection is symmetric, so the
+/// variants themselves stay whole numbers: only their lengths are needed.
+class AdjustedVariants {
+ public:
+  AdjustedVariants(const Context& context, const VariantPanel& panel, VariantRange range,
+                   Basis basis);
+
+  const VariantPanel& panel() const { return *panel_; }
+  const Basis& basis() const { return basis_; }
+  VariantRange range() const { return range_; }
+  /// Of a regression on the covariates and one variant.
+  double df() const { return static_cast<double>(basis_.donors() - basis_.rank() - 1); }
+
+  /// The squared length that is left, or 0 for a variant that cannot be tested.
+  double squares(Index variant) const { return squares_[variant - range_.begin]; }
+  std::vector<double> residual(Index variant) const;
+  /// For the variants of `range()`, as `ScaledGenotypes` takes them.
+  std::vector<float> scales() const;
+
+  /// A part of the range, with further covariates.
+  AdjustedVariants conditioned(VariantRange part,
+                               const std::vector<std::vector<double>>& covariates) const;
+
+ private:
+  AdjustedVariants(const AdjustedVariants& whole, VariantRange part);
+  void remove_rows(Index first_row);
+
+  const Context* context_;
+  const VariantPanel* panel_;
+  VariantRange range_;
+  Basis basis_;
+  std::vector<double> squares_;
+};
+
+}  // namespace cellwarp::eqtl

@@ -1,0 +1,111 @@
+#include "eqtl/count_model.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+#include "stats/tails.hpp"
+
+namespace cellwarp::eqtl {
+namespace {
+
+/// No library holds e^40 reads, so a larger offset was not logged.
+constexpr double largest_offset = 40;
+
+std::vector<double> library_sizes(const Cohort& cohort) {
+  std::vector<double> sizes(cohort.size());
+  for (Index phenotype = 0; phenotype < cohort.study().phenotypes.values.rows(); ++phenotype) {
+    const std::vector<double> counts = cohort.values(phenotype);
+    for (Index i = 0; i < cohort.size(); ++i) {
+      if (std::isnan(counts[i])) {
+        continue;
+      }
+      if (counts[i] < 0 || counts[i] != std::floor(counts[i])) {
+        throw InputError(cohort.about(fmt::format(
+            "phenotype {} is {} in donor {}, but the negative-binomial model needs raw counts. "
+            "Give "
+            "counts, or use the linear model",
+            in_quotes(cohort.phenotype(phenotype).id), counts[i], in_quotes(cohort.donors()[i]))));
+      }
+      sizes[i] += counts[i];
+    }
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<double> count_offsets(const Cohort& cohort) {
+  std::vector<double> offsets = library_sizes(cohort);
+  const Matrix<double> given = cohort.select(cohort.study().offsets);
+  if (given.rows() > 1) {
+    fail_input("the offsets have {} variables. Give one: the log of each library size",
+               given.rows());
+  }
+  for (Index i = 0; i < cohort.size(); ++i) {
+    const std::string donor = in_quotes(cohort.donors()[i]);
+    if (given.empty() && offsets[i] == 0) {
+      throw InputError(cohort.about(
+          fmt::format("donor {} has no counts. Remove the donor, or give offsets", donor)));
+    }
+    offsets[i] = given.empty() ? std::log(offsets[i]) : given(0, i);
+    if (std::fabs(offsets[i]) > largest_offset) {
+      fail_input("the offset of donor {} is {}. Give the natural log of the library size", donor,
+                 offsets[i]);
+    }
+  }
+  return offsets;
+}
+
+void CountModel::fit(PhenotypeFits& fits) const {
+  std::vector<std::optional<CountNull>> nulls(fits.size());
+  parallel_for(context_, fits.size(), [&](Index i, int) {
+    nulls[i] = fit_count_null(cohort_.values(fits.pairs[i].phenotype), offsets_, cohort_.basis());
+  });
+  for (Index i = 0; i < fits.size(); ++i) {
+    if (nulls[i]) {
+      fits.dispersions[i] = nulls[i]->dispersion;
+      score(*nulls[i], fits.pairs[i]);
+    } else {
+      fits.statuses[i] = PhenotypeStatus::no_convergence;
+      context_.notice(
+          cohort_.about(fmt::format("the null model of {} did not converge",
+                                    in_quotes(cohort_.phenotype(fits.pairs[i].phenotype).id))));
+    }
+  }
+}
+
+void CountModel::score(const CountNull& null, PhenotypePairs& pairs) const {
+  const VariantRange window = {pairs.first_variant, pairs.first_variant + pairs.effects.rows()};
+  const Matrix<double> products = genotype_products(context_, panel_, window, null.vectors);
+  const Matrix<double> squares =
+      genotype_products(context_, panel_, window, null.weights, GenotypePower::second);
+  parallel_ranges(context_, window.size(), 512, [&](Index begin, Index end, int) {
+    for (Index v = begin; v < end; ++v) {
+      double information = squares(0, v);
+      for (Index j = 1; j < products.rows(); ++j) {
+        information -= products(j, v) * products(j, v);
+      }
+      if (panel_.squares(window.begin + v) > 0 && information > undefined_share * squares(0, v)) {
+        const double se = 1 / std::sqrt(information);
+        const double z = products(0, v) * se;
+        pairs.effects(v, 0) = {
+            z * se, se, {std::numbers::ln2 + stats::log_normal_tail(std::fabs(z))}};
+      }
+    }
+  });
+}
+
+}  // namespace cellwarp::eqtl
+
+namespace cellwarp {
+
+DonorTable log_library_sizes(const std::vector<std::string>& donors,
+                             std::span<const double> sizes) {
+  DonorTable table = {donors, {"offset"}, Matrix<double>(1, std::ssize(sizes))};
+  std::ranges::transform(sizes, table.values.data(), [](double size) { return std::log(size); });
+  return table;
+}
+
+}  // namespace cellwarp
