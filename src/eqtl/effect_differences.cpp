@@ -14,6 +14,23 @@ namespace {
 
 constexpr double max_residual_correlation = 0.99;
 
+/// The p-value that a gene had to reach, by the step-up rule.
+double egene_cutoff(const StudyResult& study, double fdr) {
+  const auto egenes = static_cast<double>(std::ranges::count_if(study.genes, &CisGene::is_egene));
+  const auto tested = static_cast<double>(std::ranges::count_if(study.genes, &CisGene::is_tested));
+  return std::fmax(fdr * egenes / tested, largest_significant(study).value());
+}
+
+/// About the |t| at which the gene's p-value would be `cutoff`. The second shape of the beta
+/// approximation is the effective number of variants.
+double least_t(const CisGene& gene, double cutoff, const stats::StudentT& test) {
+  if (std::isnan(gene.true_df)) {
+    return test.critical_value(cutoff / static_cast<double>(gene.variant_count));
+  }
+  return test.critical_value(cutoff / std::max(gene.beta_shape2, 1.0)) *
+         std::sqrt(test.df() / gene.true_df);
+}
+
 }  // namespace
 
 /// One pair in one cohort. The vectors run over all stored samples, with 0 for absent donors.
@@ -186,7 +203,7 @@ void EffectComparison::add(const Batch& batch, std::span<const LeadPair> leads) 
 std::vector<EffectDifference> EffectComparison::finish(std::span<const StudyResult> studies) {
   std::vector<double> cutoffs;
   for (const StudyResult& study : studies) {
-    cutoffs.push_back(largest_significant(study).value());
+    cutoffs.push_back(egene_cutoff(study, scan_.options().fdr));
   }
   std::vector<EffectDifference> rows;
   for (Candidate& candidate : candidates_) {
@@ -195,12 +212,9 @@ std::vector<EffectDifference> EffectComparison::finish(std::span<const StudyResu
     if (!gene.is_egene) {
       continue;
     }
-    const double threshold = std::isnan(gene.nominal_threshold)
-                                 ? cutoffs[row.study] / static_cast<double>(gene.variant_count)
-                                 : gene.nominal_threshold;
     const Effect& own = row.effects[row.study];
-    const double t =
-        std::fmin(tests_[row.study].critical_value(threshold), std::fabs(own.slope / own.slope_se));
+    const double t = std::fmin(least_t(gene, cutoffs[row.study], tests_[row.study]),
+                               std::fabs(own.slope / own.slope_se));
     const double chance =
         std::exp(stats::log_normal_tail((t - candidate.expected_t) / candidate.t_sd)) +
         std::exp(stats::log_normal_tail((t + candidate.expected_t) / candidate.t_sd));

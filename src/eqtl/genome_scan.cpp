@@ -35,7 +35,7 @@ void check_options(const EqtlOptions& options) {
   require((options.permutations == 0 || is_enough(options.permutations)) &&
               is_enough(options.signal_permutations.value_or(10)),
           "permutations must be from 10 to 10,000,000, or 0 for ACAT");
-  require(options.fdr > 0 && options.fdr < 1, "the FDR must be between 0 and 1");
+  require(options.fdr > 0 && options.fdr <= 1, "the FDR must be above 0 and at most 1");
   require(lambda >= 0 && lambda < 1, "the q-value lambda must be at least 0 and below 1");
   require(options.max_signals >= 1, "the most signals in a gene must be at least 1");
   require(options.trans_pval > 0 && options.trans_pval <= 1,

@@ -86,6 +86,7 @@ TEST(NullAcat, HoldsItsLevel) {
   for (const CisGene& gene : result.studies[0].genes) {
     p_values.push_back(gene.p.value());
   }
+  RecordProperty("summary", fmt::format("{:.4f} below 0.05", share_below(p_values, 0.05)));
   EXPECT_NEAR(share_below(p_values, 0.05), 0.05, chance(0.05, null_genes));
 }
 
@@ -109,7 +110,7 @@ std::vector<EffectDifference> differences(double slope, double other_slope, Inde
   }
   GenotypesInMemory source = toy.source();
   return map_cis(Context({.device = "cpu"}), source, studies,
-                 {.window = 10'000, .permutations = 300})
+                 {.window = 10'000, .permutations = 300, .qvalue_lambda = 0})
       .differences;
 }
 
@@ -126,14 +127,17 @@ Values p_values_of(const std::vector<EffectDifference>& rows, Index study) {
 TEST(EffectDifferences, AStrongSharedEffectGivesUniformPValues) {
   const Values p_values = p_values_of(differences(1.5, 1.5, 600), 0);
   ASSERT_EQ(p_values.size(), 600);
+  RecordProperty("summary", fmt::format("{:.4f} below 0.05", share_below(p_values, 0.05)));
   EXPECT_LT(kolmogorov_statistic(p_values), 1.95);
   EXPECT_NEAR(share_below(p_values, 0.05), 0.05, chance(0.05, 600));
 }
 
 TEST(EffectDifferences, BeingSignificantInOneTypeOnlyIsNoDifference) {
-  const Values p_values = p_values_of(differences(0.25, 0.25, 600), 2);
+  const Values p_values = p_values_of(differences(0.35, 0.35, 600), 2);
   ASSERT_GT(p_values.size(), 50);
   ASSERT_LT(p_values.size(), 450);
+  RecordProperty("summary", fmt::format("{:.4f} of {} below 0.05", share_below(p_values, 0.05),
+                                        p_values.size()));
   EXPECT_LT(share_below(p_values, 0.05), 0.05 + chance(0.05, std::ssize(p_values)));
 }
 
