@@ -104,8 +104,8 @@ def time_numpy_pairs(
     if not bench.with_peers:
         return None, ""
     offsets = np.arange(0, neighbors.size + 1, K)
-    directed = sparse.csr_matrix((np.ones(neighbors.size), neighbors.ravel(), offsets))
-    directed.resize(data.n_obs, data.n_obs)
+    entries = (np.ones(neighbors.size), neighbors.ravel(), offsets)
+    directed = sparse.csr_matrix(entries, shape=(data.n_obs, data.n_obs))
     depth = data.obs["total_counts"].to_numpy()
     columns = data.var_names.get_indexer(genes)
     work = partial(numpy_pairs, data.X, columns, depth, (directed + directed.T).tocsr())
