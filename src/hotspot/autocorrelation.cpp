@@ -167,11 +167,13 @@ MemoryPlan plan_memory(const Context& context, CountShape shape, Index sums_per_
   const Index workspace_bytes = device_bytes / 2;
   const Index width = backend.primitives<TilePrimitives>().tile_width();
   const Index affordable_tiles = workspace_bytes / (shape.cells * width * Index{sizeof(float)});
+  // Where the host's threads do the work, a batch gives each of them a tile.
   const Index tiles = std::clamp<Index>(affordable_tiles, 1, context.threads());
+  const Index batch_genes = backend.shares_host_memory() ? tiles * width : tile_alignment;
   const Index window_bytes = std::min(host_bytes, device_bytes) / 16;
   const Index window_genes =
       std::max(width, window_bytes / (sums_per_gene * Index{sizeof(double)}));
-  return {{tiles * width, block_entries, block_entries},
+  return {{batch_genes, block_entries, block_entries},
           workspace_bytes,
           std::min(window_genes, shape.features)};
 }

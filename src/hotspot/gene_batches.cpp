@@ -9,15 +9,18 @@
 namespace cellwarp::hotspot {
 namespace {
 
-void append_rows(SparseMatrix& matrix, SparseView rows) {
+void append_rows(Workers workers, SparseMatrix& matrix, SparseView rows) {
   const Index start = matrix.entries();
   for (Index row = 0; row < rows.rows; ++row) {
     matrix.offsets.push_back(start + rows.offsets[row + 1] - rows.offsets[0]);
   }
   matrix.indices.resize(matrix.entries());
   matrix.values.resize(matrix.entries());
-  std::copy_n(rows.indices + rows.offsets[0], rows.entries(), matrix.indices.data() + start);
-  std::copy_n(rows.values + rows.offsets[0], rows.entries(), matrix.values.data() + start);
+  parallel_ranges(workers, rows.entries(), entries_per_task, [&](Index begin, Index end, int) {
+    const Index from = rows.offsets[0] + begin;
+    std::copy_n(rows.indices + from, end - begin, matrix.indices.data() + start + begin);
+    std::copy_n(rows.values + from, end - begin, matrix.values.data() + start + begin);
+  });
 }
 
 /// In the scratch folder unless they are few, since dense tiles need the memory more.
@@ -71,7 +74,7 @@ void scan_batches(const Context& context, const CountSource& genes, Index first,
       if (piece.entries() > sizes.max_copied_entries - copied.entries()) {
         visit_copied();
       }
-      append_rows(copied, piece);
+      append_rows(context, copied, piece);
       next += piece.rows;
       if (copied.rows() == sizes.genes) {
         visit_copied();

@@ -59,7 +59,10 @@ TilePlan GeneTiles::plan(Index genes) const {
     fail_input("comparing genes over {} cells needs {} of free memory on {}; raise --memory",
                cells_, format_bytes((copies_of_chunk + 1) * tile_bytes / 3 * 4), context_.device());
   }
-  const Index chunk = std::clamp<Index>(tiles / (4 * copies_of_chunk), 1, max_chunk_tiles);
+  // A chunk's counts pass through the host's memory, whatever the device.
+  const Index host_tiles = context_.memory_available() / tile_bytes;
+  const Index chunk =
+      std::clamp<Index>(std::min(tiles / 4, host_tiles) / copies_of_chunk, 1, max_chunk_tiles);
   const Index held = (tiles - copies_of_chunk * chunk) / chunk * chunk;
   return {chunk * width,
           std::min(held * width, round_up(std::max<Index>(genes, 1), chunk * width))};
