@@ -179,6 +179,13 @@ Vector all_results(const Context& context, const CountSource& counts, const Ring
   for (const GeneAutocorrelation& gene : autocorrelation(context, counts, graph, study.model())) {
     results.insert(results.end(), {gene.c, gene.z, gene.calibrated.log10_pval});
   }
+  // So many groups that the sums of all genes do not fit a tight budget at once.
+  Factor samples{numbered("sample", 1000), std::vector<std::int32_t>(study.depth.size())};
+  std::ranges::generate(samples.codes, [cell = 0]() mutable { return cell++ % 1000; });
+  const AutocorrelationOptions options{.covariates = {Column("sample", samples)}};
+  for (const auto& gene : autocorrelation(context, counts, graph, study.model(), options)) {
+    results.push_back(gene.calibrated.log10_pval);
+  }
   std::vector<std::vector<Index>> sets(1, std::vector<Index>(study.genes.rows()));
   std::iota(sets[0].begin(), sets[0].end(), 0);
   const auto append = [&](const auto& matrix) {
