@@ -62,6 +62,12 @@ bool has_room_for(const Context& context, const CountShape& shape) {
 std::unique_ptr<CountSource> hold_counts(const Context& context, const CountSource& source,
                                          Axis axis) {
   const CountShape shape = source.shape();
+  const auto* borrowed = dynamic_cast<const BorrowedCounts*>(&source);
+  if (borrowed != nullptr && shape.axis == axis) {
+    if (const std::optional<SparseView> matrix = borrowed->in_place(context)) {
+      return std::make_unique<MemoryCounts>(*matrix, axis);
+    }
+  }
   if (!has_room_for(context, shape)) {
     return orient(context, source, axis);
   }

@@ -15,9 +15,6 @@
 namespace cellwarp::eqtl {
 namespace {
 
-/// With fewer genes, the smoothed share of true nulls is mostly noise.
-constexpr Index genes_for_null_share = 100;
-
 /// The best pair of one phenotype.
 struct Best {
   Index row = -1;
@@ -49,10 +46,8 @@ double share_of_nulls(const GenomeScan& scan, const Cohort& cohort,
   if (tested == 0) {
     return 1;
   }
-  const double share =
-      lambda || tested >= genes_for_null_share ? stats::null_share(p_values, lambda) : 0;
-  if (share > 0) {
-    return share;
+  if (const std::optional<double> share = stats::usable_null_share(p_values, lambda)) {
+    return *share;
   }
   scan.context().notice(cohort.about(fmt::format(
       "{} genes do not give an estimate of the share of true nulls, so it is taken as 1", tested)));

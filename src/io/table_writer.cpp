@@ -9,7 +9,7 @@ namespace cellwarp::io {
 
 Row& Row::text(std::string_view value) {
   if (is_typed_) {
-    return typed(FieldType::text, std::ssize(value), value);
+    return value == "NA" ? missing() : typed(FieldType::text, std::ssize(value), value);
   }
   const bool needs_quotes = std::ranges::any_of(
       value, [](char c) { return c == '\t' || c == '\n' || c == '\r' || c == '"'; });

@@ -80,6 +80,18 @@ double null_share(std::span<const double> p_values, std::optional<double> lambda
   return std::min(1.0, smooth(shares, penalty).back());
 }
 
+std::optional<double> usable_null_share(std::span<const double> p_values,
+                                        std::optional<double> lambda) {
+  // With fewer, the smoothed share is mostly noise.
+  constexpr std::ptrdiff_t fewest_to_smooth = 100;
+  const auto tested = std::ranges::count_if(p_values, [](double p) { return !std::isnan(p); });
+  if (tested < (lambda ? 1 : fewest_to_smooth)) {
+    return std::nullopt;
+  }
+  const double share = null_share(p_values, lambda);
+  return share > 0 ? std::optional(share) : std::nullopt;
+}
+
 std::vector<double> q_values(std::span<const double> p_values, double share_of_nulls) {
   std::vector<double> adjusted = benjamini_hochberg(p_values);
   for (double& value : adjusted) {

@@ -11,6 +11,10 @@ namespace cellwarp::stats {
 /// can be 0 or less when p-values are few. NaN is not counted.
 double null_share(std::span<const double> p_values, std::optional<double> lambda);
 
+/// `null_share`, unless the p-values are too few to give one. The share should then be taken as 1.
+std::optional<double> usable_null_share(std::span<const double> p_values,
+                                        std::optional<double> lambda);
+
 /// Benjamini-Hochberg adjusted p-values times `share_of_nulls`.
 std::vector<double> q_values(std::span<const double> p_values, double share_of_nulls);
 

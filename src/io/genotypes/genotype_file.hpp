@@ -10,6 +10,8 @@
 
 namespace cellwarp::io {
 
+class Node;
+
 /// One pass over one file of genotypes. `open_genotypes` makes a source of one or more of these.
 class GenotypeFile {
  public:
@@ -32,6 +34,10 @@ std::unique_ptr<GenotypeFile> open_vcf(const Context& context, const std::filesy
                                        const GenotypeOptions& options);
 std::unique_ptr<GenotypeFile> open_bcf(const Context& context, const std::filesystem::path& path,
                                        const GenotypeOptions& options);
+/// `root` holds `dosages` (variants x samples), `samples`, and for the variants `id`, `chromosome`,
+/// `position`, `effect_allele` and `other_allele`.
+std::unique_ptr<GenotypeFile> open_genotype_arrays(const Context& context,
+                                                   std::shared_ptr<const Node> root);
 /// `path` is the .bed file.
 std::unique_ptr<GenotypeFile> open_plink1(const Context& context,
                                           const std::filesystem::path& path);

@@ -11,6 +11,7 @@
 #include "io/genotypes/genotype_file.hpp"
 #include "io/genotypes/hts_stream.hpp"
 #include "io/genotypes/pgen.hpp"
+#include "io/memory_folder.hpp"
 #include "io/name_join.hpp"
 #include "io/table_reader.hpp"
 
@@ -41,6 +42,11 @@ fs::path main_file(fs::path path) {
 
 std::unique_ptr<io::GenotypeFile> open_by_content(const Context& context, const fs::path& path,
                                                   const GenotypeOptions& options) {
+  if (io::MemoryFolder* folder = io::MemoryFolder::holding(path)) {
+    if (auto arrays = folder->hierarchy(path)) {
+      return io::open_genotype_arrays(context, std::move(arrays));
+    }
+  }
   if (File::open(path).read_start(2) == "\x6c\x1b") {
     return io::is_pgen(path) ? io::open_plink2(path, options) : io::open_plink1(context, path);
   }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "core/hold_counts.hpp"
 #include "core/machine.hpp"
 #include "core/sparse_rows.hpp"
 #include "core/stage.hpp"
@@ -55,7 +56,7 @@ std::optional<float> sample_array(const Context& context, const NumericArray& ar
   return std::nullopt;
 }
 
-class StoredSparse final : public StoredMatrix {
+class StoredSparse final : public StoredMatrix, public BorrowedCounts {
  public:
   StoredSparse(const Node& group, CountShape shape, Values rule)
       : place_(group.place()),
@@ -129,9 +130,8 @@ class StoredSparse final : public StoredMatrix {
     return lengths;
   }
 
- private:
   /// Arrays in memory that already have the form of blocks are checked once, and never copied.
-  std::optional<SparseView> in_place(const Context& context) const {
+  std::optional<SparseView> in_place(const Context& context) const override {
     const SparseView matrix{
         shape_.rows(), shape_.cols(), offsets_.data(),
         static_cast<const std::int32_t*>(indices_->in_memory(NumberType::int32)),
@@ -147,6 +147,7 @@ class StoredSparse final : public StoredMatrix {
     return *is_canonical_ ? std::optional(matrix) : std::nullopt;
   }
 
+ private:
   void read_rows(const Context& context, Index first, Index last, SparseMatrix& block) const {
     block.cols = shape_.cols();
     shape_block(block, offsets_.data(), first, last);
