@@ -11,6 +11,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools/cli)
+add_subdirectory(src/python)
 
 # What a user runs, without the tests.
 add_custom_target(cellwarp_product)
@@ -24,4 +25,6 @@ if(CELLWARP_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(cmake/Install.cmake)
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()

@@ -1,0 +1,18 @@
+"""Plots of `Results`, in matplotlib. Each function returns its figure."""
+
+from cellwarp.pl.eqtl import genotype_boxes, lead_distances, locus
+from cellwarp.pl.hotspot import local_correlations, module_scores
+from cellwarp.pl.pvalues import qq
+from cellwarp.pl.walk import divergent_upset, label_tree, region_umap
+
+__all__ = [
+    "divergent_upset",
+    "genotype_boxes",
+    "label_tree",
+    "lead_distances",
+    "local_correlations",
+    "locus",
+    "module_scores",
+    "qq",
+    "region_umap",
+]

@@ -1,0 +1,182 @@
+"""The figures, tables and words that each command's results get."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cellwarp import pl
+from cellwarp._results import Results
+
+Options = Mapping[str, Any]
+Rows = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+@dataclass
+class Plot:
+    """Drawn where the results have `table`."""
+
+    table: str
+    draw: Callable[..., Figure]
+    caption: str
+    # From the results and the coordinates, the further arguments of each figure to draw.
+    calls: Callable[[Results, Any], list[tuple[Any, ...]]] = lambda results, coordinates: [()]
+
+
+@dataclass
+class Listing:
+    table: str
+    rows: Rows
+    caption: str
+    most: int | None = None
+
+
+@dataclass
+class Contents:
+    title: str
+    model: Callable[[Options], str] = lambda options: ""
+    plots: Sequence[Plot] = ()
+    listings: Sequence[Listing] = ()
+
+
+def _strongest(columns: str, by: str = "log10_pval") -> Rows:
+    """Those of `columns` that a table has, by the first of `by` that it has."""
+
+    def rows(table: pd.DataFrame) -> pd.DataFrame:
+        keys = [key for key in by.split() if key in table][:1]
+        ranked = table.dropna(subset=keys).sort_values(keys, kind="stable")
+        return ranked[[name for name in columns.split() if name in table]]
+
+    return rows
+
+
+def _everything(table: pd.DataFrame) -> pd.DataFrame:
+    return table
+
+
+def _module_members(modules: pd.DataFrame) -> pd.DataFrame:
+    members = modules[modules["module"] > 0].reset_index().groupby("module")["gene"]
+    return pd.DataFrame(
+        {"genes": members.size(), "first by Z": members.agg(lambda genes: ", ".join(genes[:12]))}
+    )
+
+
+def _hotspot_model(options: Options) -> str:
+    nulls = {
+        "danb": "a negative binomial whose mean is proportional to the cell's depth",
+        "bernoulli": "a chance of detection that rises with the cell's depth",
+        "normal": "a normal distribution whose mean is linear in the cell's depth",
+        "none": "no model, since its values were taken as standardised",
+    }
+    return (
+        f"Each gene was compared with {nulls[options['model']]}, and its residuals were tested for "
+        f"similarity between neighbouring cells. pval and fdr are the calibrated test; C and Z are "
+        f"Hotspot's. A module is born at {options['min_module_genes']} genes."
+    )
+
+
+def _eqtl_model(options: Options) -> str:
+    fit = "least squares" if options["model"] == "linear" else "a negative-binomial score test"
+    scope = "all distant variants"
+    if options["mode"] != "trans":
+        scope = f"the variants within {options['window']:,} bases"
+    text = f"Each gene was tested across donors against {scope}, by {fit} given the covariates."
+    if options["mode"] in ("cis", "independent", "susie"):
+        permutes = options["permutations"] and options["model"] == "linear"
+        source = f"{options['permutations']:,} permutations" if permutes else "ACAT"
+        text += f" Its p-value comes from {source}, and eGenes have q at most {options['fdr']}."
+    return text + " A slope is the change for each effect allele."
+
+
+def _walk_model(options: Options) -> str:
+    return (
+        f"A random walk with restarts ran on the {options['graph']} graph of the cells, joined to "
+        "the labels through their marker genes. A region takes a label only where its calibrated "
+        "test is significant, and is otherwise broad."
+    )
+
+
+QQ = Plot("genes", pl.qq, "The genes' p-values. Without any effect they would follow the line.")
+
+CONTENTS = {
+    "embed": Contents(
+        "Embedding of the cells", listings=[Listing("components", _everything, "Components")]
+    ),
+    "knn": Contents("Nearest neighbours"),
+    "simulate": Contents("Simulated study"),
+    "pseudobulk": Contents(
+        "Sums by donor and cell type", listings=[Listing("samples", _everything, "Samples")]
+    ),
+    "hotspot": Contents(
+        "Informative genes and modules",
+        _hotspot_model,
+        [
+            Plot(
+                "local_correlation_z",
+                pl.local_correlations,
+                "How far each gene in a cell goes with each other gene in the cell's neighbours.",
+            ),
+            Plot(
+                "module_scores",
+                pl.module_scores,
+                "Module scores of the cells.",
+                lambda results, coordinates: [] if coordinates is None else [(coordinates,)],
+            ),
+            QQ,
+        ],
+        [
+            Listing("modules", _module_members, "Modules", most=100),
+            Listing("genes", _strongest("C Z log10_pval fdr cells_detected"), "Strongest genes"),
+        ],
+    ),
+    "eqtl": Contents(
+        "eQTLs",
+        _eqtl_model,
+        [
+            QQ,
+            Plot("genes", pl.lead_distances, "Real eQTLs gather near their genes."),
+            Plot("pairs", pl.locus, "The gene with the strongest association."),
+        ],
+        [
+            Listing(
+                "genes",
+                _strongest(
+                    "variant_id effect_allele af slope ci_low ci_high b_gi pval pval_emt qval "
+                    "pval_adj_bh",
+                    by="log10_pval log10_pval_emt",
+                ),
+                "Strongest genes",
+            ),
+            Listing(
+                "signals",
+                _strongest(
+                    "phenotype_id variant_id rank cs_id pip slope pval_nominal",
+                    by="log10_pval_nominal",
+                ),
+                "Signals",
+            ),
+            Listing(
+                "differences",
+                _strongest("variant_id lead_cell_type cell_types pval fdr"),
+                "Effects that differ between cell types",
+            ),
+        ],
+    ),
+    "walk": Contents(
+        "Cell types of cells and variants",
+        _walk_model,
+        [
+            Plot("nodes", pl.label_tree, "Cells and regions at their best node of the tree."),
+            Plot("genes", pl.divergent_upset, "Genes whose regions act in different cell types."),
+            Plot("region_z", pl.region_umap, "Regions with like scores lie together."),
+        ],
+        [
+            Listing(
+                "regions", _strongest("gene label log10_pval fdr open_cells"), "Clearest regions"
+            ),
+            Listing("left_out", _everything, "Markers and labels that could not be used"),
+        ],
+    ),
+}

@@ -1,0 +1,1 @@
+"""`cellwarp-tensorqtl`: tensorQTL's command line and files, on cellwarp's engine."""
