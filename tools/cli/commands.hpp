@@ -13,6 +13,7 @@ std::unique_ptr<Command> embed_command();
 std::unique_ptr<Command> eqtl_command();
 std::unique_ptr<Command> hotspot_command();
 std::unique_ptr<Command> knn_command();
+std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> simulate_command();
 std::unique_ptr<Command> walk_command();
 std::unique_ptr<Command> pseudobulk_command();
@@ -28,6 +29,7 @@ inline std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(pseudobulk_command());
   commands.push_back(eqtl_command());
   commands.push_back(inspect_command());
+  commands.push_back(report_command());
   commands.push_back(simulate_command());
   commands.push_back(doctor_command());
   return commands;
