@@ -50,6 +50,8 @@ def read_units(build: Path) -> list[Unit]:
         target = arguments[output + 1]
         if compiler.endswith("nvcc") or entry["file"] in units or target not in includes:
             continue
+        if (ROOT / ".venv") in Path(entry["file"]).parents:
+            continue
         flags = [flag for flag in arguments[:output] if not flag.startswith(NOT_FOR_CLANG)]
         units[entry["file"]] = Unit(Path(entry["file"]), flags, includes[target])
     return list(units.values())

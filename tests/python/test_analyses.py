@@ -1,0 +1,151 @@
+"""Each function against its command, and what it stores."""
+
+import pickle
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellwarp as cw
+from support import CELLWARP, assert_same_tables, flags, succeed
+
+# A file has seven significant digits.
+FILE_PRECISION = 1e-6
+
+
+def cases(study, walk_inputs, eqtl_inputs):
+    rna = study / "rna.h5ad"
+    by_donor = {"donor": "donor", "cell_type": "cell_type", "genes": study / "genes.gtf"}
+    by_donor |= {"min_cells": 3}
+    near = {"window": 20_000, "permutations": 200}
+    return {
+        "embed": ([rna], {"components": 4}),
+        "knn": ([rna], {"latent": "X_pca"}),
+        "hotspot": ([rna], {"latent": "X_pca", "min_module_genes": 5, "correlate": "gene001"}),
+        "pseudobulk": ([rna], by_donor),
+        "walk": ([study / "atac.h5ad"], walk_inputs),
+        "eqtl cells": ([], {"genotypes": eqtl_inputs["genotypes"], "cells": rna} | by_donor | near),
+        **{
+            f"eqtl {mode}": ([], eqtl_inputs | near | {"mode": mode})
+            for mode in ("cis", "nominal", "independent", "susie")
+        },
+    }
+
+
+@pytest.mark.parametrize("case", cases(Path(), {}, {"genotypes": None}))
+def test_a_function_returns_what_its_command_writes(
+    case, study, walk_inputs, eqtl_inputs, tmp_path
+):
+    command = case.split()[0]
+    positional, options = cases(study, walk_inputs, eqtl_inputs)[case]
+    succeed(CELLWARP, command, *positional, *flags(options), "--out", tmp_path)
+    written = cw.read_results(tmp_path)
+
+    def load(value):
+        return anndata.read_h5ad(value) if str(value).endswith(".h5ad") else value
+
+    returned = getattr(cw.tl, command)(
+        *map(load, positional), **{key: load(value) for key, value in options.items()}
+    )
+    assert len(returned) > 0
+    assert_same_tables(returned, written, FILE_PRECISION)
+    assert returned.found == written.found
+    assert returned.run["dropped"] == written.run["dropped"]
+
+
+def test_out_writes_the_commands_own_bytes(study, rna, tmp_path):
+    succeed(CELLWARP, "hotspot", study / "rna.h5ad", "--latent", "X_pca", "--out", tmp_path / "a")
+    results = cw.tl.hotspot(rna, latent="X_pca", out=tmp_path / "b")
+    assert results.folder == tmp_path / "b"
+    for name in results.run["outputs"]:
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+
+
+def test_results_are_stored_where_scanpy_has_them_and_can_be_saved(rna, tmp_path):
+    embedding = cw.tl.embed(rna, components=8, top_features=100)
+    graph = cw.tl.knn(rna, latent="X_pca", k=12)
+    genes = cw.tl.hotspot(rna, distances="distances", k=12, min_module_genes=5)
+    rna.write_h5ad(tmp_path / "saved.h5ad")
+    saved = anndata.read_h5ad(tmp_path / "saved.h5ad")
+
+    assert np.array_equal(saved.obsm["X_pca"], embedding.embedding)
+    assert list(saved.var_names[saved.var["highly_variable"]]) == list(embedding.loadings.index)
+    assert np.array_equal(saved.varm["PCs"][saved.var["highly_variable"]], embedding.loadings)
+    assert len(saved.uns["pca"]["variance_ratio"]) == 8
+
+    points = saved.obsm["X_pca"].astype(np.float64)
+    distances = np.linalg.norm(points - points[7], axis=1)
+    nearest = np.argsort(distances)[1:13]
+    assert list(graph.neighbors.iloc[7]) == list(nearest)
+    np.testing.assert_allclose(saved.obsp["distances"][7].toarray()[0, nearest], distances[nearest])
+    assert (saved.obsp["connectivities"] != saved.obsp["connectivities"].T).nnz == 0
+
+    assert list(saved.var["hotspot_fdr"]) == list(genes.genes["fdr"][saved.var_names])
+    modules = saved.var["hotspot_module"]
+    assert modules[modules > 0].to_dict() == genes.modules.query("module > 0")["module"].to_dict()
+    assert saved.obsm["hotspot"].shape == (rna.n_obs, genes.found["modules"])
+    assert saved.uns["hotspot"]["params"]["k"] == 12
+
+
+def test_labels_are_stored_and_find_the_planted_types(study, walk_inputs, tmp_path):
+    atac = anndata.read_h5ad(study / "atac.h5ad")
+    cw.tl.walk(atac, key_added="tree", **walk_inputs)
+    atac.write_h5ad(tmp_path / "saved.h5ad")
+    assert (atac.obs["tree_label"].astype(str) == atac.obs["cell_type"].astype(str)).mean() > 0.9
+    assert {"type1", "type2", "type3"} < set(atac.obsm["tree"])
+
+
+def test_nothing_is_stored_unless_in_place(rna):
+    before = str(rna)
+    cw.tl.hotspot(rna, latent="X_pca", inplace=False)
+    assert str(rna) == before
+
+
+def read_vcf(path):
+    table = pd.read_csv(path, sep="\t", comment="#", header=None)
+    donors = pd.read_csv(path.with_name("donors.tsv"), sep="\t")["donor"]
+    dosages = table.iloc[:, 9:].apply(lambda calls: calls.str[:3].str.count("1"))
+    variants = table[[0, 1, 4, 3]].set_axis(
+        ["chrom", "pos", "effect_allele", "other_allele"], axis=1
+    )
+    return dosages.set_axis(table[2]).set_axis(donors, axis=1), variants.set_axis(table[2])
+
+
+def test_genotypes_and_phenotypes_in_memory(study, eqtl_inputs):
+    dosages, variants = read_vcf(study / "genotypes.vcf.gz")
+    phenotypes = pd.read_csv(eqtl_inputs["phenotypes"], sep="\t", float_precision="round_trip")
+    covariates = pd.read_csv(eqtl_inputs["covariates"], sep="\t", index_col=0).T
+    options = {"mode": "nominal", "window": 5000}
+
+    def pairs(values):
+        genotypes = cw.Genotypes(values, variants)
+        return cw.tl.eqtl(
+            genotypes=genotypes, phenotypes=phenotypes, covariates=covariates, **options
+        )
+
+    from_files = cw.tl.eqtl(**eqtl_inputs, **options)
+    assert_same_tables(pairs(dosages.astype(np.int8)), from_files, 1e-9)
+    halved = pairs(dosages / 2).pairs
+    np.testing.assert_allclose(halved["slope"], 2 * from_files.pairs["slope"], rtol=1e-5, atol=1e-6)
+    gaps = np.eye(*dosages.shape, dtype=bool)
+    assert_same_tables(pairs(dosages.mask(gaps, -9)), pairs(dosages.mask(gaps)))
+    with pytest.raises(cw.InputError, match="has the dosage 3 in 'donor01'"):
+        pairs(dosages.mask(gaps, 3))
+
+
+def test_a_long_table_is_filtered_from_memory_or_a_folder(eqtl_inputs, tmp_path):
+    for out in (None, tmp_path):
+        results = cw.tl.eqtl(**eqtl_inputs, mode="nominal", window=20_000, out=out)
+        strong = results.select("pairs", lambda rows: rows["pval_nominal"] < 1e-3)
+        assert (
+            list(strong.index) == list(np.flatnonzero(results.pairs["pval_nominal"] < 1e-3)) != []
+        )
+
+
+def test_results_pickle_and_name_what_they_hold(rna):
+    results = cw.tl.embed(rna, components=3)
+    assert_same_tables(pickle.loads(pickle.dumps(results)), results)
+    with pytest.raises(AttributeError, match="there are components, embedding"):
+        _ = results.genes

@@ -1,0 +1,75 @@
+"""What each figure shows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellwarp as cw
+
+
+@pytest.fixture(scope="module")
+def labels(study, walk_inputs):
+    return cw.tl.walk(study / "atac.h5ad", **walk_inputs)
+
+
+def points(axes):
+    return np.concatenate([dots.get_offsets() for dots in axes.collections])
+
+
+def test_module_scores_follow_the_cells_by_name(rna):
+    results = cw.tl.hotspot(rna, latent="X_pca", min_module_genes=5)
+    places = pd.DataFrame(rna.obsm["X_pca"], rna.obs_names).iloc[::-1]
+    dots = cw.pl.module_scores(results, places, modules=[2]).axes[0].collections[0]
+    highest = results.module_scores["2"].idxmax()
+    assert list(dots.get_offsets()[dots.get_array().argmax()]) == list(places.loc[highest][:2])
+    with pytest.raises(cw.InputError, match="1800 x 2"):
+        cw.pl.module_scores(results, np.zeros((5, 2)))
+
+
+def test_qq_and_lead_distances(eqtl_inputs):
+    results = cw.tl.eqtl(**eqtl_inputs, window=20_000, permutations=200)
+    expected, observed = points(cw.pl.qq(results).axes[0]).T
+    assert list(observed) == sorted(-results.genes["log10_pval"].dropna(), reverse=True)
+    np.testing.assert_allclose(np.mean(10**-expected), 0.5)
+    bars = cw.pl.lead_distances(results).axes[0].patches
+    assert sum(bar.get_height() for bar in bars) == results.found["eGenes"]
+
+
+def test_a_locus_and_its_lead_variants_boxes(eqtl_inputs, tmp_path):
+    results = cw.tl.eqtl(**eqtl_inputs, window=20_000, mode="nominal", out=tmp_path)
+    axes = cw.pl.locus(results).axes[0]
+    lead = results.pairs.loc[results.pairs["log10_pval"].idxmin()]
+    assert (axes.get_title(), axes.texts[0].get_text()) == (
+        lead["phenotype_id"],
+        lead["variant_id"],
+    )
+    assert len(points(axes)) == (results.pairs["phenotype_id"] == lead["phenotype_id"]).sum()
+
+    inputs = eqtl_inputs["genotypes"], eqtl_inputs["phenotypes"]
+    boxes = cw.pl.genotype_boxes(*inputs, lead["phenotype_id"], lead["variant_id"]).axes[0]
+    copies, values = points(boxes).T
+    assert copies.round().mean() / 2 == pytest.approx(lead["af"], rel=1e-6)
+    assert np.sign(np.corrcoef(copies, values)[0, 1]) == np.sign(lead["slope"])
+    assert boxes.get_xticklabels()[2].get_text().startswith(lead["effect_allele"])
+    with pytest.raises(cw.InputError, match="no variant 'rs0'"):
+        cw.pl.genotype_boxes(*inputs, lead["phenotype_id"], "rs0")
+
+
+def test_the_tree_counts_every_cell_and_labelled_region(labels):
+    tree, cells, regions = cw.pl.label_tree(labels).axes
+    names = [text.get_text() for text in tree.texts]
+    assert sorted(names) == sorted(labels.nodes.index)
+    for axes, column in [(cells, labels.cells["node"]), (regions, labels.regions["label"])]:
+        drawn = {name: bar.get_width() for name, bar in zip(names, axes.containers[0], strict=True)}
+        assert drawn == {name: (column == name).sum() for name in names}
+
+
+def test_the_upset_plot_counts_every_divergent_gene(labels):
+    bars, grid = cw.pl.divergent_upset(labels).axes
+    assert sum(bar.get_height() for bar in bars.patches) == labels.found["divergent_genes"] > 0
+    assert all(len(line.get_ydata()) >= 2 for line in grid.lines)
+
+
+def test_the_umap_has_every_scored_region(labels):
+    pytest.importorskip("umap", reason="umap-learn is not installed")
+    assert len(points(cw.pl.region_umap(labels).axes[0])) == labels.found["regions_scored"]
