@@ -29,11 +29,7 @@ __global__ void sparse_product_kernel(DeviceSparse a, DeviceMatrix<const float> 
       sums[i] += weight * operand.values[i];
     }
   }
-  const RowUpdate row_update(update, x, out, row);
-#pragma unroll
-  for (int i = 0; i < Width; ++i) {
-    row_update.store(col + i, sums[i]);
-  }
+  RowUpdate(update, x, out, row).store(col, Width, sums);
 }
 
 constexpr int relaxed_pairs = 4;
@@ -75,7 +71,8 @@ __global__ void panel_update_kernel(DeviceMatrix<const float> product, DeviceMat
   const Index row = grid_thread_index() / out.cols();
   const Index col = grid_thread_index() % out.cols();
   if (row < out.rows()) {
-    RowUpdate(update, x, out, row).store(col, product(row, col));
+    float value = product(row, col);
+    RowUpdate(update, x, out, row).store(col, 1, &value);
   }
 }
 

@@ -58,11 +58,7 @@ __global__ void __launch_bounds__(symmetric_threads)
   }
 
   if (tile_row * side + row < out.rows()) {
-    const RowUpdate row_update(update, x, out, tile_row * side + row);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      row_update.store(col + i, sums[i]);
-    }
+    RowUpdate(update, x, out, tile_row * side + row).store(col, 4, sums);
   }
 }
 

@@ -38,18 +38,29 @@ class RowUpdate {
         addend_(update.addend.empty() ? nullptr : update.addend.row(row)),
         out_(out.row(row)) {}
 
-  CELLWARP_HOST_DEVICE void store(Index col, float product) const {
-    float value = scale_ * product;
+  /// Stores `count` columns from `first`, given their products, which are overwritten.
+  CELLWARP_HOST_DEVICE void store(Index first, Index count, float* products) const {
+    // One loop for each term, since a branch inside one would keep it scalar.
+    const auto add = [&](float weight, const float* term) {
+      for (Index i = 0; i < count; ++i) {
+        products[i] += weight * term[first + i];
+      }
+    };
+    for (Index i = 0; i < count; ++i) {
+      products[i] *= scale_;
+    }
     if (keep_ != 0) {
-      value += keep_ * out_[col];
+      add(keep_, out_);
     }
     if (input_ != nullptr) {
-      value += input_scale_ * input_[col];
+      add(input_scale_, input_);
     }
     if (addend_ != nullptr) {
-      value += addend_scale_ * addend_[col];
+      add(addend_scale_, addend_);
     }
-    out_[col] = value;
+    for (Index i = 0; i < count; ++i) {
+      out_[first + i] = products[i];
+    }
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backend/dense.hpp"
+#include "stats/quantile.hpp"
 
 namespace cellwarp::walking {
 namespace {
@@ -99,7 +100,7 @@ void score_doublets(const Context& context, Index leaves, CellLabels& labels) {
 void find_uncertain(Index leaves, CellLabels& labels) {
   std::vector<double> margins = labels.margin;
   std::erase_if(margins, [](double margin) { return std::isnan(margin); });
-  const double threshold = quantile(margins, uncertain_share);
+  const double threshold = stats::quantile(margins, uncertain_share);
   labels.uncertain_pairs = Matrix<Index>(leaves, leaves, 0);
   for (std::size_t cell = 0; cell < labels.margin.size(); ++cell) {
     labels.uncertain.push_back(labels.margin[cell] < threshold);
@@ -111,15 +112,6 @@ void find_uncertain(Index leaves, CellLabels& labels) {
 }
 
 }  // namespace
-
-double quantile(std::span<double> values, double share) {
-  const double position = share * static_cast<double>(values.size() - 1);
-  const auto lower = values.begin() + static_cast<Index>(position);
-  std::ranges::nth_element(values, lower);
-  const double beyond = position - std::floor(position);
-  return beyond == 0 ? *lower
-                     : std::lerp(*lower, *std::min_element(lower + 1, values.end()), beyond);
-}
 
 void best_leaf_by_set(const LabelNodes& nodes, std::span<const float> scores,
                       std::span<NodeId> best) {

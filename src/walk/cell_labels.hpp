@@ -30,7 +30,4 @@ ScoredCells label_cells(const Context& context, const Diffusion& diffusion, cons
 void best_leaf_by_set(const LabelNodes& nodes, std::span<const float> scores,
                       std::span<NodeId> best);
 
-/// With linear interpolation. Reorders `values`, of which there must be one.
-double quantile(std::span<double> values, double share);
-
 }  // namespace cellwarp::walking

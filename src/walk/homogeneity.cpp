@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/random.hpp"
+#include "stats/quantile.hpp"
 #include "walk/cell_labels.hpp"
 #include "walk/cell_system.hpp"
 
@@ -14,9 +15,7 @@ namespace {
 constexpr Index max_cells_all_probed = 1024;
 constexpr Index probes_per_label = 16;
 
-double median(std::vector<double>& values) {
-  return quantile(values, 0.5);
-}
+using stats::median;
 
 double mean(const std::vector<double>& values) {
   return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
@@ -106,7 +105,7 @@ Homogeneity measure_homogeneity(const Context& context, const CellGraph& graph,
     by_label[labels[probes[col]]].push_back(ratios[col]);
   }
   std::vector<double> medians;
-  for (std::vector<double>& of_label : by_label) {
+  for (const std::vector<double>& of_label : by_label) {
     if (!of_label.empty()) {
       medians.push_back(median(of_label));
     }

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
 #include <numeric>
-#include <unordered_map>
 
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "stats/standardizer.hpp"
+#include "walk/gene_groups.hpp"
 
 namespace cellwarp::walking {
 namespace {
@@ -18,29 +19,7 @@ constexpr double specific_score = 2;
 constexpr double divergent_distance_per_node = 40.0 / 31;
 constexpr Index regions_per_task = 256;
 
-/// The mean and standard deviation of a series, by Welford's updates.
-class Standardizer {
- public:
-  void add(double value) {
-    const double step = value - mean_;
-    mean_ += step / ++count_;
-    squares_ += step * (value - mean_);
-  }
-
-  /// NaN for fewer than two values, and 0 if all are equal.
-  float z(double value) const {
-    if (count_ < 2) {
-      return std::numeric_limits<float>::quiet_NaN();
-    }
-    return squares_ > 0 ? static_cast<float>((value - mean_) / std::sqrt(squares_ / (count_ - 1)))
-                        : 0;
-  }
-
- private:
-  double count_ = 0;
-  double mean_ = 0;
-  double squares_ = 0;
-};
+using stats::Standardizer;
 
 template <class Use>
 void for_each_scored(Workers workers, const RegionLabels& regions, const Use& use) {
@@ -95,13 +74,6 @@ void add_children(const LabelNodes& nodes, std::span<float> values) {
     if (nodes.parents[node] != LabelNodes::no_parent) {
       values[nodes.parents[node]] += own[node];
     }
-  }
-}
-
-void add_distinct(NodeId label, std::vector<NodeId>& labels) {
-  const auto place = std::ranges::lower_bound(labels, label);
-  if (label >= 0 && (place == labels.end() || *place != label)) {
-    labels.insert(place, label);
   }
 }
 
@@ -177,35 +149,24 @@ void apply_published_rules(const Context& context, const LabelNodes& nodes,
 std::vector<GeneDivergence> find_divergent_genes(const Context& context, const LabelNodes& nodes,
                                                  std::span<const Region> regions,
                                                  const RegionLabels& labels) {
-  std::vector<GeneDivergence> genes;
-  std::vector<std::vector<Index>> scored;
-  std::unordered_map<std::string_view, std::size_t> positions;
-  for (Index region = 0; region < std::ssize(regions); ++region) {
-    if (regions[region].gene.empty()) {
-      continue;
-    }
-    const auto [position, is_new] = positions.try_emplace(regions[region].gene, genes.size());
-    if (is_new) {
-      genes.push_back({.gene = regions[region].gene});
-      scored.emplace_back();
-    }
-    ++genes[position->second].regions;
-    if (labels.labels[region].open_cells > 0) {
-      scored[position->second].push_back(region);
-    }
-  }
-
+  const std::vector<GeneGroup> groups = group_by_gene(regions);
+  const NodeId RegionLabel::*published =
+      nodes.has_tree() ? &RegionLabel::tree_top : &RegionLabel::flat;
+  std::vector<GeneDivergence> genes(groups.size());
   constexpr Index genes_per_task = 64;
   parallel_ranges(context, std::ssize(genes), genes_per_task, [&](Index begin, Index end, int) {
     for (Index i = begin; i < end; ++i) {
+      std::vector<Index> scored = groups[i].regions;
+      std::erase_if(scored, [&](Index region) { return labels.labels[region].open_cells == 0; });
       GeneDivergence& gene = genes[i];
-      gene.scored_regions = std::ssize(scored[i]);
-      for (const Index region : scored[i]) {
-        const RegionLabel& label = labels.labels[region];
-        add_distinct(label.label, gene.labels);
-        add_distinct(nodes.has_tree() ? label.tree_top : label.flat, gene.published_labels);
-      }
-      gene.max_distance = largest_distance(labels.scores, scored[i]);
+      gene.gene = groups[i].gene;
+      gene.regions = std::ssize(groups[i].regions);
+      gene.scored_regions = std::ssize(scored);
+      gene.labels =
+          distinct_labels(scored, [&](Index region) { return labels.labels[region].label; });
+      gene.published_labels =
+          distinct_labels(scored, [&](Index region) { return labels.labels[region].*published; });
+      gene.max_distance = largest_distance(labels.scores, scored);
       gene.divergent = nodes.any_unrelated(gene.labels);
       const bool is_far =
           !nodes.has_tree() || gene.max_distance > divergent_distance_per_node * nodes.size();

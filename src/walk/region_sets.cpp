@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "walk/cell_labels.hpp"
+#include "stats/quantile.hpp"
 #include "walk/diffusion.hpp"
 #include "walk/edge_permutation.hpp"
 
@@ -24,7 +24,7 @@ double median_specificity(const Matrix<double>& influence, Index leaves) {
     }
     specificities.push_back(total > 0 ? 1 - entropy / std::log(leaves) : 0);
   }
-  return quantile(specificities, 0.5);
+  return stats::median(specificities);
 }
 
 }  // namespace

@@ -1,11 +1,9 @@
 #include "walk_files.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "io/output_file.hpp"
-#include "io/table_writer.hpp"
+#include "label_tables.hpp"
 
 namespace cellwarp::cli {
 namespace {
@@ -18,30 +16,6 @@ void write(Run& run, const std::string& file, std::string_view corner, Names row
   if (!values.empty()) {
     io::write_matrix(run.context, run.output(file), corner, rows, columns, values.view());
   }
-}
-
-void write(Run& run, const std::string& file, const std::vector<std::string>& header, Index rows,
-           const io::TableWriter::Formatter& format) {
-  io::TableWriter table(run.context, run.output(file), header);
-  table.write_rows(rows, format);
-  table.close();
-}
-
-template <class Items>
-std::vector<std::string> names_of(const Items& items) {
-  std::vector<std::string> names;
-  for (const auto& item : items) {
-    names.push_back(item.name);
-  }
-  return names;
-}
-
-std::string joined(const LabelNodes& nodes, std::span<const NodeId> labels) {
-  std::string text;
-  for (const NodeId label : labels) {
-    text += (text.empty() ? "" : ",") + nodes.names[label];
-  }
-  return text.empty() ? "NA" : text;
 }
 
 void write_cells(Run& run, Names cell_names, const WalkData& data, const WalkResult& result) {
@@ -59,7 +33,7 @@ void write_cells(Run& run, Names cell_names, const WalkData& data, const WalkRes
   for (Index set = 0; set < listed_sets; ++set) {
     header.push_back("label_" + data.label_sets[set].name);
   }
-  write(run, "cells.tsv", header, std::ssize(cell_names), [&](Index cell, io::Row& row) {
+  write_table(run, "cells.tsv", header, std::ssize(cell_names), [&](Index cell, io::Row& row) {
     row.text(cell_names[cell])
         .text(nodes.name_of(cells.label[cell]))
         .text(nodes.name_of(cells.node[cell]));
@@ -91,13 +65,14 @@ void write_graph(Run& run, SparseView graph) {
 
 void write_labels(Run& run, const WalkData& data, const WalkResult& result) {
   const LabelNodes& nodes = result.nodes;
-  write(run, "nodes.tsv", {"node", "parent", "leaf", "set"}, nodes.size(),
-        [&](Index node, io::Row& row) {
-          const NodeId parent = nodes.parents[node];
-          row.text(nodes.names[node])
-              .text(nodes.name_of(parent == LabelNodes::no_parent ? no_label : parent));
-          row.integer(node < nodes.leaves ? 1 : 0).text(data.label_sets[nodes.sets[node]].name);
-        });
+  write_table(
+      run, "nodes.tsv", {"node", "parent", "leaf", "set"}, nodes.size(),
+      [&](Index node, io::Row& row) {
+        const NodeId parent = nodes.parents[node];
+        row.text(nodes.names[node])
+            .text(nodes.name_of(parent == LabelNodes::no_parent ? no_label : parent));
+        row.integer(node < nodes.leaves ? 1 : 0).text(data.label_sets[nodes.sets[node]].name);
+      });
   write(run, "label_influence.tsv.gz", "label", nodes.names, nodes.names, result.label_influence);
   write(run, "label_z.tsv.gz", "label", nodes.names, nodes.names, result.label_z);
   if (result.inferred_tree) {
@@ -105,10 +80,10 @@ void write_labels(Run& run, const WalkData& data, const WalkResult& result) {
     file.write(to_newick(*result.inferred_tree) + "\n");
     file.close();
   }
-  write(run, "left_out.tsv", {"kind", "name"}, std::ssize(result.left_out),
-        [&](Index i, io::Row& row) {
-          row.text(result.left_out[i].kind).text(result.left_out[i].name);
-        });
+  write_table(run, "left_out.tsv", {"kind", "name"}, std::ssize(result.left_out),
+              [&](Index i, io::Row& row) {
+                row.text(result.left_out[i].kind).text(result.left_out[i].name);
+              });
 }
 
 void write_tuning(Run& run, const WalkData& data, std::span<const TuningPoint> points) {
@@ -120,7 +95,7 @@ void write_tuning(Run& run, const WalkData& data, std::span<const TuningPoint> p
     header.push_back("filter_strength_" + std::to_string(filter));
   }
   header.insert(header.end(), {"homogeneity", "labels_used"});
-  write(run, "tuning.tsv", header, std::ssize(points), [&](Index i, io::Row& row) {
+  write_table(run, "tuning.tsv", header, std::ssize(points), [&](Index i, io::Row& row) {
     std::ranges::for_each(points[i].label_weights, [&](double weight) { row.number(weight); });
     std::ranges::for_each(points[i].filter_strengths,
                           [&](double strength) { row.number(strength); });
@@ -155,14 +130,11 @@ void write_regions(Run& run, std::span<const Region> regions, const WalkResult& 
     header.resize(header.size() - 2);
     header.insert(header.end(), {"other_allele", "effect_allele"});
   }
-  const auto or_missing = [](const std::string& text) { return text.empty() ? "NA" : text; };
-  write(run, "regions.tsv", header, std::ssize(regions), [&](Index i, io::Row& row) {
+  write_table(run, "regions.tsv", header, std::ssize(regions), [&](Index i, io::Row& row) {
     const Region& region = regions[i];
     const RegionLabel& label = result.regions.labels[i];
     row.text(region.name).text(or_missing(region.gene)).text(nodes.name_of(label.label));
-    row.number(std::exp(label.log_pval))
-        .number(label.log_pval / std::numbers::ln10)
-        .number(label.fdr);
+    add_test(row, label.log_pval, label.fdr);
     if (nodes.has_tree()) {
       row.text(nodes.name_of(label.tree_specific)).text(nodes.name_of(label.tree_top));
     } else {
@@ -194,10 +166,11 @@ void write_genes(Run& run, const WalkResult& result) {
                                            "max_l1",
                                            "regions",
                                            "scored_regions"};
-  write(run, "genes.tsv", header, std::ssize(result.genes), [&](Index i, io::Row& row) {
+  write_table(run, "genes.tsv", header, std::ssize(result.genes), [&](Index i, io::Row& row) {
     const GeneDivergence& gene = result.genes[i];
     row.text(gene.gene).integer(gene.divergent ? 1 : 0).integer(gene.divergent_published ? 1 : 0);
-    row.text(joined(result.nodes, gene.labels)).text(joined(result.nodes, gene.published_labels));
+    row.text(joined(result.nodes.names, gene.labels))
+        .text(joined(result.nodes.names, gene.published_labels));
     row.integer(std::ssize(gene.labels)).integer(std::ssize(gene.published_labels));
     row.number(gene.max_distance).integer(gene.regions).integer(gene.scored_regions);
   });

@@ -69,11 +69,7 @@ HWY_NOINLINE void multiply_columns(Tag tag, const Product& product, Index begin,
     for (int v = 0; v < vectors; ++v) {
       hn::StoreU(sums[v], tag, stored + (v + 1 < vectors ? v * lanes : last_start));
     }
-    const RowUpdate update(product.update, product.x, product.out, row);
-#pragma omp simd
-    for (Index col = 0; col < count; ++col) {
-      update.store(first + col, stored[col]);
-    }
+    RowUpdate(product.update, product.x, product.out, row).store(first, count, stored);
   }
 }
 
@@ -178,12 +174,13 @@ void multiply_rows(const DeviceSparse& a, DeviceMatrix<const float> x, DeviceMat
 void update_rows(DeviceMatrix<const float> product, DeviceMatrix<const float> x,
                  DeviceMatrix<float> out, const PanelUpdate& update, Index begin, Index end) {
   const Index width = out.cols();
+  std::array<float, 256> products;
   for (Index row = begin; row < end; ++row) {
     const RowUpdate row_update(update, x, out, row);
-    const float* products = product.row(row);
-#pragma omp simd
-    for (Index col = 0; col < width; ++col) {
-      row_update.store(col, products[col]);
+    for (Index first = 0; first < width; first += std::ssize(products)) {
+      const Index count = std::min(std::ssize(products), width - first);
+      std::copy_n(product.row(row) + first, count, products.begin());
+      row_update.store(first, count, products.data());
     }
   }
 }

@@ -153,11 +153,8 @@ void multiply_pass(DeviceSpan<const float> tiles, DeviceMatrix<const float> x,
   }
 
   for (Index row = 0; row < rows; ++row) {
-    const RowUpdate row_update(update, x, out, tile_row * side + row);
-#pragma omp simd
-    for (Index col = 0; col < width; ++col) {
-      row_update.store(first_col + col, sums[row * pass_width + col]);
-    }
+    RowUpdate(update, x, out, tile_row * side + row)
+        .store(first_col, width, sums + row * pass_width);
   }
 }
 
