@@ -11,7 +11,7 @@ import pandas as pd
 from bench.harness import Bench
 
 BROAD = "Broad"
-STUDY = ("--atac", "--cell-types", 16, "--peaks", 50_000, "--fragments", 2150, "--regions", 3000)
+STUDY = ("--atac", "--cell-types", 16, "--peaks", 50_000, "--regions", 3000)
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
     print()
 
 
-def compare_graphs(bench: Bench) -> None:
-    study = bench.simulate("graphs", *STUDY, "--atac-cells", 20_000)
+def compare_graphs(bench: Bench, fragments: int) -> None:
+    study = bench.simulate("graphs", *STUDY, "--fragments", fragments, "--atac-cells", 20_000)
     true_cells = read(study / "truth/atac_cells.tsv")["label"]
     true_regions = read(study / "truth/regions.tsv")["label"]
     runs = {
@@ -89,8 +89,8 @@ def judge_rule(lineages: Lineages, labels: "pd.Series[str]", truth: "pd.Series[s
     return [f"{share:.1%}" for share in shares]
 
 
-def compare_rules(bench: Bench) -> None:
-    study = bench.simulate("rules", *STUDY, "--atac-cells", 4000)
+def compare_rules(bench: Bench, fragments: int) -> None:
+    study = bench.simulate("rules", *STUDY, "--fragments", fragments, "--atac-cells", 4000)
     truth = read(study / "truth/regions.tsv")["label"]
     tree = run_walk(bench, study, "--tree", study / "tree.nwk")
     flat = run_walk(bench, study)
@@ -119,7 +119,7 @@ def compare_rules(bench: Bench) -> None:
     by_flat = flat["regions"]["flat"].fillna(BROAD)
     pairs = zip(by_flat, tree["regions"]["tree_specific"], strict=True)
     near = [lineages.steps(*pair) in (0, 1) for pair in pairs if pair[0] != BROAD]
-    print(f"Of {len(near)} flat labels, {sum(near) / len(near):.1%} are within one level of the tree's.")
+    print(f"Of {len(near)} flat labels, {sum(near) / len(near):.1%} are within one level of the tree's.\n")
 
 
 def main() -> None:
@@ -131,8 +131,10 @@ def main() -> None:
         bench = Bench(
             arguments.executable, Path(folder), "cpu", arguments.threads, 1, "standard", False
         )
-        compare_rules(bench)
-        compare_graphs(bench)
+        for fragments in (2150, 500):
+            print(f"## {fragments} fragments a cell\n")
+            compare_rules(bench, fragments)
+            compare_graphs(bench, fragments)
 
 
 if __name__ == "__main__":

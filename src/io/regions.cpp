@@ -19,13 +19,6 @@ const io::Aliases position_names = {"pos", "position", "bp", "variant_pos", "snp
 const io::Aliases region_names = {"region", "variant_id", "variant", "snp", "rsid", "id", "name"};
 const io::Aliases gene_names = {"gene", "phenotype_id", "gene_id", "egene", "molecular_trait_id"};
 
-/// Removes from `text` what lies before the first separator, and returns it.
-std::string_view take_until(std::string_view& text, std::string_view separators) {
-  const std::string_view part = text.substr(0, text.find_first_of(separators));
-  text.remove_prefix(std::min(text.size(), part.size() + 1));
-  return part;
-}
-
 bool is_position(std::optional<Index> position) {
   return position && *position >= 1 && *position <= max_position;
 }
@@ -80,8 +73,8 @@ std::vector<Region> read_bed_regions(const std::filesystem::path& path) {
 
 std::string_view genes_in_info(std::string_view info) {
   while (!info.empty()) {
-    std::string_view entry = take_until(info, ";");
-    if (to_lower(take_until(entry, "=")) == "gene") {
+    std::string_view entry = take_until(info, ';');
+    if (to_lower(take_until(entry, '=')) == "gene") {
       return entry;
     }
   }
@@ -97,7 +90,7 @@ std::vector<Region> read_vcf_regions(const std::filesystem::path& path) {
       continue;
     }
     std::array<std::string_view, 8> fields;
-    std::ranges::generate(fields, [&] { return take_until(line, "\t"); });
+    std::ranges::generate(fields, [&] { return take_until(line, '\t'); });
     auto [chromosome, position, id, reference, alternatives, quality, filter, info] = fields;
     if (!is_position(parse_integer(position)) || alternatives.empty()) {
       lines.fail("a VCF record needs tab-separated CHROM, a POS from 1, ID, REF and ALT");
@@ -106,11 +99,11 @@ std::vector<Region> read_vcf_regions(const std::filesystem::path& path) {
       Region region;
       region.name = id;
       region.reference_allele = reference;
-      region.alternative_allele = take_until(alternatives, ",");
+      region.alternative_allele = take_until(alternatives, ',');
       place_variant(chromosome, *parse_integer(position), region);
       std::string_view genes = genes_in_info(info);
       do {
-        region.gene = take_until(genes, ",");
+        region.gene = take_until(genes, ',');
         regions.push_back(region);
       } while (!genes.empty());
     }
@@ -177,18 +170,19 @@ class RegionTable {
   }
 
   void place_by_name(Region& region) const {
-    constexpr std::string_view separators = ":_";
-    std::string_view rest = region.name;
-    const std::string_view chromosome = take_until(rest, separators);
-    const std::optional<Index> position = parse_integer(take_until(rest, separators));
+    std::string parts = region.name;
+    std::ranges::replace(parts, ':', '_');
+    std::string_view rest = parts;
+    const std::string_view chromosome = take_until(rest, '_');
+    const std::optional<Index> position = parse_integer(take_until(rest, '_'));
     if (!is_position(position)) {
       table_.fail(
           fmt::format("the variant {} does not say where it is; add the columns chrom and pos",
                       in_quotes(region.name)));
     }
     if (!reference_) {
-      region.reference_allele = take_until(rest, separators);
-      region.alternative_allele = take_until(rest, separators);
+      region.reference_allele = take_until(rest, '_');
+      region.alternative_allele = take_until(rest, '_');
     }
     place_variant(chromosome, *position, region);
   }

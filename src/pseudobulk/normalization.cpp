@@ -4,20 +4,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "stats/quantile.hpp"
 #include "stats/tails.hpp"
 
 namespace cellwarp {
 namespace {
-
-/// Interpolates linearly, as R does by default. Reorders `values`.
-double quantile(std::vector<double>& values, double share) {
-  const double position = share * static_cast<double>(values.size() - 1);
-  const auto below = values.begin() + static_cast<Index>(position);
-  std::ranges::nth_element(values, below);
-  const double above =
-      below + 1 == values.end() ? *below : *std::min_element(below + 1, values.end());
-  return std::lerp(*below, above, position - std::floor(position));
-}
 
 std::vector<Index> genes_with_counts(std::span<const Library> libraries) {
   std::vector<double> totals(libraries[0].counts.size());
@@ -46,11 +37,11 @@ const Library& reference_library(Workers workers, std::span<const Library> libra
     for (const double count : counts) {
       richness[i] += std::sqrt(count);
     }
-    quartiles[i] = quantile(counts, 0.75) / libraries[i].size;
+    quartiles[i] = stats::quantile(counts, 0.75) / libraries[i].size;
   });
 
   std::vector<double> reordered = quartiles;
-  if (quantile(reordered, 0.5) == 0) {
+  if (stats::quantile(reordered, 0.5) == 0) {
     return libraries[std::ranges::max_element(richness) - richness.begin()];
   }
   const double mean =

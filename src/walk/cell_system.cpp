@@ -59,6 +59,14 @@ void CellSystem::from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float
   sparse_.select_rows(panel.matrix().col_range(0, by_cell.cols()), positions_.span(), by_cell);
 }
 
+void CellSystem::report_steps(Index done) const {
+  constexpr Index cells_worth_a_bar = 50'000;
+  context_.throw_if_cancelled();
+  if (graph_.cells() >= cells_worth_a_bar) {
+    context_.report_progress("diffusion", done, std::ssize(weights_));
+  }
+}
+
 void CellSystem::solve(DeviceMatrix<const float> b, DeviceMatrix<float> x) const {
   for (Index first = 0; first < b.cols(); first += panel_width) {
     const Index width = std::min(panel_width, b.cols() - first);
@@ -76,8 +84,7 @@ DeviceBuffer<float> CellSystem::solve_by_products(DeviceBuffer<float> right_side
   DeviceBuffer<float> previous(context_.backend(), right_side.rows(), right_side.cols());
   sparse_.apply(right_side.matrix(), {}, current.matrix(), {.scale = static_cast<float>(gain_)});
   previous.zero();
-  for (const double weight : weights_) {
-    context_.throw_if_cancelled();
+  for (Index done = 0; const double weight : weights_) {
     graph_.multiply(current.matrix(), previous.matrix(),
                     {.scale = static_cast<float>(weight * gain_ * alpha_),
                      .row_scale = inverse_degrees_.span(),
@@ -86,6 +93,7 @@ DeviceBuffer<float> CellSystem::solve_by_products(DeviceBuffer<float> right_side
                      .addend = right_side.matrix(),
                      .addend_scale = static_cast<float>(weight * gain_)});
     std::swap(current, previous);
+    report_steps(++done);
   }
   return current;
 }
@@ -103,14 +111,14 @@ DeviceBuffer<float> CellSystem::solve_by_relaxation(const DeviceSparse& weights,
                          .residual = right_side.matrix(),
                          .solution = solution.matrix()};
   sparse_.relax(weights, step);
-  for (const double weight : weights_) {
-    context_.throw_if_cancelled();
+  for (Index done = 0; const double weight : weights_) {
     std::swap(direction, next);
     step.direction = direction.matrix();
     step.next = next.matrix();
     step.momentum = static_cast<float>(weight - 1);
     step.gain = static_cast<float>(weight * gain_);
     sparse_.relax(weights, step);
+    report_steps(++done);
   }
   return solution;
 }

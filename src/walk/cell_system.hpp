@@ -27,6 +27,7 @@ class CellSystem {
   /// Rows in the graph's order, padded with zeros to a width that it takes.
   DeviceBuffer<float> to_panel(DeviceMatrix<const float> by_cell) const;
   void from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float> by_cell) const;
+  void report_steps(Index done) const;
   /// Both take b / D as a panel, and return the solution as one.
   DeviceBuffer<float> solve_by_products(DeviceBuffer<float> right_side) const;
   DeviceBuffer<float> solve_by_relaxation(const DeviceSparse& weights,

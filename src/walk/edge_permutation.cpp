@@ -62,8 +62,8 @@ void redraw_column(const Matrix<float>& edges, const Matrix<float>& weights,
 
 }  // namespace
 
-Matrix<float> redraw_edges(Workers workers, const Matrix<float>& edges,
-                           std::span<const std::int32_t> groups, Random random) {
+Matrix<float> EdgePermutation::redraw(Workers workers, Random random) const {
+  const std::vector<std::int32_t>& groups = options.permutation_groups;
   std::map<std::int32_t, std::vector<Index>> members;
   for (Index cell = 0; cell < edges.rows(); ++cell) {
     if (const std::int32_t group = groups.empty() ? 0 : groups[cell]; group >= 0) {
@@ -74,23 +74,24 @@ Matrix<float> redraw_edges(Workers workers, const Matrix<float>& edges,
   Matrix<float> result = edges;
   parallel_for(workers, edges.cols(), [&](Index label, int) {
     Random stream = random.fork(label);
+    const std::vector<bool>& is_own = sets[nodes.sets[label]].cells;
     for (const auto& [group, cells] : members) {
-      redraw_column(edges, weights, cells, label, stream, result);
+      std::vector<Index> own = cells;
+      std::erase_if(own, [&](Index cell) { return !is_own.empty() && !is_own[cell]; });
+      redraw_column(edges, weights, own, label, stream, result);
     }
   });
   return result;
 }
 
-Matrix<double> permutation_z(
-    const Context& context, const Matrix<double>& observed, const Matrix<float>& edges,
-    const WalkOptions& options,
-    const std::function<Matrix<double>(const Matrix<float>&)>& influence_of) {
+Matrix<double> EdgePermutation::z_scores(
+    const Context& context, const Matrix<double>& observed,
+    const std::function<Matrix<double>(const Matrix<float>&)>& influence_of) const {
   Stage stage(context, "permutations", options.permutations);
   std::vector<double> sums(observed.size());
   std::vector<double> squares(observed.size());
   for (Index round = 0; round < options.permutations; ++round) {
-    const Matrix<double> influence = influence_of(
-        redraw_edges(context, edges, options.permutation_groups, Random(options.seed, round)));
+    const Matrix<double> influence = influence_of(redraw(context, Random(options.seed, round)));
     for (Index i = 0; i < observed.size(); ++i) {
       const double excess = observed.values()[i] - influence.values()[i];
       sums[i] += excess;

@@ -36,7 +36,11 @@ OpenPeaks::OpenPeaks(const Context& context, const CountSource& counts, Index re
           also_visit(block);
         }
       },
-      [&](Index /*first_cell*/, graph::BinaryMatrix&& block) {
+      [&](Index first_cell, graph::BinaryMatrix&& block) {
+        if (shape.cells > band_width) {
+          context.report_progress("graph", first_cell + block.rows, shape.cells);
+        }
+
         if (is_resident_) {
           blocks_.push_back(std::move(block));
         }

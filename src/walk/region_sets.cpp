@@ -5,7 +5,6 @@
 
 #include "stats/quantile.hpp"
 #include "walk/diffusion.hpp"
-#include "walk/edge_permutation.hpp"
 
 namespace cellwarp::walking {
 namespace {
@@ -30,9 +29,10 @@ double median_specificity(const Matrix<double>& influence, Index leaves) {
 }  // namespace
 
 RegionSetScores score_region_sets(const Context& context, const CellGraph& graph,
-                                  const LabelNodes& nodes, const Matrix<float>& label_edges,
-                                  std::span<const double> leaf_weights, Matrix<float> set_edges,
-                                  const WalkOptions& options) {
+                                  const EdgePermutation& labels,
+                                  std::span<const double> leaf_weights, Matrix<float> set_edges) {
+  const LabelNodes& nodes = labels.nodes;
+  const WalkOptions& options = labels.options;
   const Index sets = set_edges.cols();
   const Matrix<double> links = tree_links(nodes, options, sets);
   const auto influence_of = [&](const Matrix<float>& to_leaves, double set_weight) {
@@ -57,18 +57,18 @@ RegionSetScores score_region_sets(const Context& context, const CellGraph& graph
   if (options.region_set_weight.tune) {
     double best = -1;
     for (const double weight : options.weight_grid) {
-      if (const double value = median_specificity(influence_of(label_edges, weight), nodes.leaves);
+      if (const double value = median_specificity(influence_of(labels.edges, weight), nodes.leaves);
           value > best) {
         best = value;
         scores.weight = weight;
       }
     }
   }
-  scores.influence = influence_of(label_edges, scores.weight);
+  scores.influence = influence_of(labels.edges, scores.weight);
   if (options.permutations > 0) {
-    scores.z = permutation_z(
-        context, scores.influence, label_edges, options,
-        [&](const Matrix<float>& redrawn) { return influence_of(redrawn, scores.weight); });
+    scores.z = labels.z_scores(context, scores.influence, [&](const Matrix<float>& redrawn) {
+      return influence_of(redrawn, scores.weight);
+    });
   }
   scores.edges = std::move(set_edges);
   return scores;

@@ -163,18 +163,17 @@ class Walk {
 
   /// Region sets against labels, and label sets against each other.
   void compare_sets() {
+    const EdgePermutation labels = {result_.label_edges, layout_.nodes, data_.label_sets, options_};
     if (!data_.region_sets.empty()) {
       const Stage stage(context_, "region_sets");
-      result_.region_sets =
-          score_region_sets(context_, *graph_, layout_.nodes, result_.label_edges, leaf_weights_,
-                            std::move(profiles_.set_shares), options_);
+      result_.region_sets = score_region_sets(context_, *graph_, labels, leaf_weights_,
+                                              std::move(profiles_.set_shares));
     }
     if (options_.permutations > 0 && data_.label_sets.size() > 1) {
       std::vector<Index> leaves(leaf_weights_.size());
       std::iota(leaves.begin(), leaves.end(), 0);
-      result_.label_z = permutation_z(
-          context_, diffusion_.among_labels, result_.label_edges, options_,
-          [&](const Matrix<float>& redrawn) {
+      result_.label_z =
+          labels.z_scores(context_, diffusion_.among_labels, [&](const Matrix<float>& redrawn) {
             return diffuse_over(to_edges(context_, redrawn, leaves, leaf_weights_)).among_labels;
           });
     }
