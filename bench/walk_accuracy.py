@@ -43,7 +43,9 @@ def run_walk(bench: Bench, study: Path, *options: object) -> dict[str, pd.DataFr
     timing = bench.cellwarp(
         "walk", study / "atac.h5ad", *inputs, "--regions", study / "regions.bed", *options
     )
-    return {name: read(timing.out / f"{name}.tsv") for name in ("cells", "regions", "genes", "nodes")}
+    return {
+        name: read(timing.out / f"{name}.tsv") for name in ("cells", "regions", "genes", "nodes")
+    }
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -110,7 +112,11 @@ def compare_rules(bench: Bench, fragments: int) -> None:
         ("flat", flat, "flat", "divergent_published"),
     ):
         labels = run["regions"][rule].fillna(BROAD)
-        called = run["genes"][gene_column] == 1 if gene_column else labels.groupby(genes).apply(lineages.diverge)
+        called = (
+            run["genes"][gene_column] == 1
+            if gene_column
+            else labels.groupby(genes).apply(lineages.diverge)
+        )
         found = [str((called & divergent).sum()), str((called & ~divergent).sum())]
         rows.append([model, f"`{rule}`", *judge_rule(lineages, labels, truth), *found])
     outcomes = ["Exact", "Within one level", "Same lineage", "Wrong lineage", "Broad ones labelled"]
@@ -119,7 +125,8 @@ def compare_rules(bench: Bench, fragments: int) -> None:
     by_flat = flat["regions"]["flat"].fillna(BROAD)
     pairs = zip(by_flat, tree["regions"]["tree_specific"], strict=True)
     near = [lineages.steps(*pair) in (0, 1) for pair in pairs if pair[0] != BROAD]
-    print(f"Of {len(near)} flat labels, {sum(near) / len(near):.1%} are within one level of the tree's.\n")
+    share = sum(near) / len(near)
+    print(f"Of {len(near)} flat labels, {share:.1%} are within one level of the tree's.\n")
 
 
 def main() -> None:

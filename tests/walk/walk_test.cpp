@@ -275,7 +275,8 @@ TEST(Walk, MapsOneTreeOntoAnotherThroughCellsThatOnlyOneLabels) {
     study.data.label_sets[0].cells.push_back(cell % 2 == 0);
     study.data.label_sets[1].cells.push_back(cell % 2 == 1);
   }
-  const WalkResult result = walk(cpu(), study.data, {.permutations = 20});
+  const WalkResult result =
+      walk(cpu(), study.data, {.graph = CellGraphKind::snn, .permutations = 20});
   EXPECT_EQ(result.nodes.names[4], "other:type4");
   EXPECT_THAT(result.label_edges.row(0).last(4), ::testing::Each(0));
   for (NodeId leaf = 0; leaf < 4; ++leaf) {
