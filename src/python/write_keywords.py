@@ -24,7 +24,7 @@ from cellwarp._inputs import Input
 
 
 def typed_dict(command: str, core: Any) -> str:
-    lines = [f"class {command.title()}Keywords(TypedDict, total=False):"]
+    lines = [f"class {command.title().replace('-', '')}Keywords(TypedDict, total=False):"]
     for facts in core.Invocation(command).describe_options():
         option = Option(**facts)
         if not option.is_positional:

@@ -160,3 +160,9 @@ print((peak() - before) / (8 * cells * genes))
 def test_a_matrix_is_neither_copied_nor_loaded(tmp_path, backed):
     growth_in_matrices = float(python(GROWTH, *[tmp_path / "large.h5ad"] * backed))
     assert growth_in_matrices < 0.3
+
+
+def test_an_anndata_without_x(rna, from_file):
+    rna.layers["counts"] = rna.X
+    rna.X = None
+    assert_same_tables(cw.tl.hotspot(rna, **OPTIONS), from_file)

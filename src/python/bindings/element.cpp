@@ -144,6 +144,7 @@ io::NodePtr to_node(const std::string& name, Element::Pointer element) {
 
 void bind_elements(nb::module_& module) {
   nb::class_<Element>(module, "Element")
+      .def_static("absent", [] { return Element{.kind = Node::Kind::other}; })
       .def_static("group", make_group, "members"_a, "text_attributes"_a, "integer_attributes"_a)
       .def_static("text", make_text, "text"_a)
       .def_static("numbers", make_numbers, "numbers"_a)

@@ -18,6 +18,8 @@ class Monitor:
 
 class Element:
     @staticmethod
+    def absent() -> Element: ...
+    @staticmethod
     def group(
         members: Sequence[tuple[str, Callable[[], Element]]],
         text_attributes: Mapping[str, Sequence[str]],

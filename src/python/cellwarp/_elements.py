@@ -94,6 +94,8 @@ def _compressed_arrays(values: Any) -> Mapping[str, Any]:
 
 
 def matrix(values: Any) -> Element:
+    if values is None:
+        return Element.absent()
     if isinstance(values, pd.DataFrame):
         return frame(values)
     if type(values).__module__.startswith("dask"):
@@ -151,8 +153,7 @@ def _annotations(data: Any) -> dict[str, Callable[[], Element]]:
 def anndata(data: Any) -> Element:
     members = _annotations(data)
     members["layers"] = lambda: group(_each(data.layers, matrix))
-    if (values := data.X) is not None:
-        members["X"] = lambda: matrix(values)
+    members["X"] = lambda: matrix(data.X)
     if (raw := data.raw) is not None:
         members["raw"] = lambda: group({"X": lambda: matrix(raw.X), "var": lambda: frame(raw.var)})
     return group(members)

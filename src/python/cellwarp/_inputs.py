@@ -103,7 +103,7 @@ def _write_table(table: pd.DataFrame, path: Path) -> Path:
 def _write_results(results: Results, folder: Path) -> Path:
     folder.mkdir()
     (folder / "run.json").write_text(json.dumps(results.run))
-    for name in results.run["outputs"]:
+    for name in filter(results.__contains__, results.run["outputs"]):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         content = results[name]
         if isinstance(content, pd.DataFrame):

@@ -43,6 +43,7 @@ RECORD_KEYS = {
     "outputs",
 }
 TABLE_SUFFIXES = (".tsv", ".tsv.gz", ".bed.gz")
+SUFFIXES = (*TABLE_SUFFIXES, ".json", ".nwk")
 
 
 def key_of(file: str) -> str:
@@ -100,7 +101,7 @@ class Results(Mapping[str, Any]):
     """What an analysis found, under the names of the command's files.
 
     `genes.tsv` is `results.genes` or `results["genes"]`, a DataFrame. A JSON file is a dict, and
-    any other is text. Where results go to a folder for each cell type, `results.groups["B"]` holds
+    a tree is text. Where results go to a folder for each cell type, `results.groups["B"]` holds
     that type's.
 
     Attributes
@@ -121,7 +122,7 @@ class Results(Mapping[str, Any]):
     ) -> None:
         self.run = run
         self.folder = folder
-        self._files = {key_of(file): file for file in run["outputs"]}
+        self._files = {key_of(file): file for file in run["outputs"] if file.endswith(SUFFIXES)}
         self._contents = dict(contents or {})
 
     def __getitem__(self, name: str) -> Any:

@@ -61,15 +61,15 @@ def region_umap(results: Results, *, seed: int = 0) -> Figure:
     """A UMAP of the regions' scores for the leaf types, coloured by label. It needs umap-learn."""
     if "region_z" not in results:
         raise NothingToPlot("no regions were scored")
+    try:
+        from umap import UMAP
+    except ImportError:
+        raise NothingToPlot("this plot needs umap-learn: pip install umap-learn") from None
     leaves = results.nodes.index[results.nodes["leaf"] == 1]
     scores = results.region_z[leaves].to_numpy()
     is_scored = np.isfinite(scores).all(axis=1)
     if is_scored.sum() < FEWEST_REGIONS_FOR_A_UMAP:
         raise NothingToPlot(f"fewer than {FEWEST_REGIONS_FOR_A_UMAP} regions were scored")
-    try:
-        from umap import UMAP
-    except ImportError:
-        raise NothingToPlot("this plot needs umap-learn: pip install umap-learn") from None
     with warnings.catch_warnings():
         # It warns that a seed makes it single-threaded, and of defaults that may change.
         warnings.simplefilter("ignore")

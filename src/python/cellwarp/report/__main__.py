@@ -29,6 +29,9 @@ def main(folder: str, page: str, coordinates: str) -> int:
         message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(error))
         print(f"cellwarp: error: {message}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("cellwarp: error: cancelled", file=sys.stderr)
+        return 1
     print(written)
     return 0
 

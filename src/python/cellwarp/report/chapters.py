@@ -13,7 +13,7 @@ import pandas as pd
 from cellwarp._errors import InputError
 from cellwarp._results import Results
 from cellwarp.pl._style import NothingToPlot
-from cellwarp.report.contents import CONTENTS, Contents, Plot
+from cellwarp.report.contents import Contents, Plot, contents_of
 
 DOTS_PER_INCH = 144
 CSS_PIXELS_PER_INCH = 84
@@ -87,7 +87,7 @@ def _without_result(results: Results) -> dict[str, int]:
 class Chapter:
     def __init__(self, results: Results, coordinates: Any) -> None:
         run = results.run
-        contents = CONTENTS.get(results.command) or Contents(f"Results of {results.command}")
+        contents = contents_of(results)
         self.run = run
         self.title = contents.title
         self.folder = results.folder.name if results.folder else ""

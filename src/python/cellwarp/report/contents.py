@@ -11,7 +11,10 @@ from cellwarp import pl
 from cellwarp._results import Results
 
 Options = Mapping[str, Any]
+Calls = list[tuple[Any, ...]]
 Rows = Callable[[pd.DataFrame], pd.DataFrame]
+
+MOST_PAIRS_TO_SEARCH = 5_000_000
 
 
 @dataclass
@@ -22,7 +25,7 @@ class Plot:
     draw: Callable[..., Figure]
     caption: str
     # From the results and the coordinates, the further arguments of each figure to draw.
-    calls: Callable[[Results, Any], list[tuple[Any, ...]]] = lambda results, coordinates: [()]
+    calls: Callable[[Results, Any], Calls] = lambda results, coordinates: [()]
 
 
 @dataclass
@@ -61,6 +64,15 @@ def _module_members(modules: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {"genes": members.size(), "first by Z": members.agg(lambda genes: ", ".join(genes[:12]))}
     )
+
+
+def _on_coordinates(results: Results, coordinates: Any) -> Calls:
+    return [] if coordinates is None else [(coordinates,)]
+
+
+def _unless_too_many(results: Results, coordinates: Any) -> Calls:
+    """Searching all the pairs of a genome would take many minutes."""
+    return [()] if results.found["pairs"] <= MOST_PAIRS_TO_SEARCH else []
 
 
 def _hotspot_model(options: Options) -> str:
@@ -122,7 +134,7 @@ CONTENTS = {
                 "module_scores",
                 pl.module_scores,
                 "Module scores of the cells.",
-                lambda results, coordinates: [] if coordinates is None else [(coordinates,)],
+                _on_coordinates,
             ),
             QQ,
         ],
@@ -137,7 +149,7 @@ CONTENTS = {
         [
             QQ,
             Plot("genes", pl.lead_distances, "Real eQTLs gather near their genes."),
-            Plot("pairs", pl.locus, "The gene with the strongest association."),
+            Plot("pairs", pl.locus, "The gene with the strongest association.", _unless_too_many),
         ],
         [
             Listing(
@@ -180,3 +192,12 @@ CONTENTS = {
         ],
     ),
 }
+
+
+def contents_of(results: Results) -> Contents:
+    """A command without an entry gets the first rows of each of its uncompressed tables."""
+    if results.command in CONTENTS:
+        return CONTENTS[results.command]
+    tables = [name for name in results.run["outputs"] if name.endswith(".tsv") and "/" not in name]
+    listings = [Listing(name, _everything, name) for name in tables]
+    return Contents(f"Results of {results.command}", listings=listings)
