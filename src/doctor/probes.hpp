@@ -18,6 +18,7 @@ struct Probe {
 
 // Each is defined in the file of its name.
 void add_association_probes(std::vector<Probe>& probes);
+void add_count_regression_probes(std::vector<Probe>& probes);
 void add_dense_probes(std::vector<Probe>& probes);
 void add_hotspot_probes(std::vector<Probe>& probes);
 void add_jaccard_probes(std::vector<Probe>& probes);
@@ -28,6 +29,7 @@ void add_group_sum_probes(std::vector<Probe>& probes);
 inline std::vector<Probe> all_probes() {
   std::vector<Probe> probes;
   add_dense_probes(probes);
+  add_count_regression_probes(probes);
   add_hotspot_probes(probes);
   add_sparse_probes(probes);
   add_jaccard_probes(probes);

@@ -6,6 +6,7 @@ namespace cellwarp::cpu {
 
 // Each of these, in the file of its name, gives the back end one family of primitives.
 void provide_association(CpuBackend& backend);
+void provide_count_regression(CpuBackend& backend);
 void provide_dense(CpuBackend& backend);
 void provide_jaccard(CpuBackend& backend);
 void provide_neighbors(CpuBackend& backend);
@@ -16,6 +17,7 @@ void provide_group_sums(CpuBackend& backend);
 
 inline void provide_families(CpuBackend& backend) {
   provide_association(backend);
+  provide_count_regression(backend);
   provide_dense(backend);
   provide_jaccard(backend);
   provide_neighbors(backend);

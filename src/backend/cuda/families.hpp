@@ -6,6 +6,7 @@ namespace cellwarp::gpu {
 
 // Each of these, in the file of its name, gives the back end one family of primitives.
 void provide_association(CudaBackend& backend);
+void provide_count_regression(CudaBackend& backend);
 void provide_dense(CudaBackend& backend);
 void provide_jaccard(CudaBackend& backend);
 void provide_neighbors(CudaBackend& backend);
@@ -16,6 +17,7 @@ void provide_group_sums(CudaBackend& backend);
 
 inline void provide_families(CudaBackend& backend) {
   provide_association(backend);
+  provide_count_regression(backend);
   provide_dense(backend);
   provide_jaccard(backend);
   provide_neighbors(backend);
