@@ -55,6 +55,47 @@ def test_a_function_returns_what_its_command_writes(
     assert returned.run["dropped"] == written.run["dropped"]
 
 
+@pytest.fixture(scope="module")
+def esnp_cases(study, walk_inputs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("esnp")
+    regions = cw.tl.walk(study / "atac.h5ad", **walk_inputs, out=folder / "walk").regions
+    ratios = pd.DataFrame({"ref": 1.0, "alt": np.linspace(0.5, 2, len(regions))}, regions.index)
+    ratios.to_csv(folder / "ratios.tsv", sep="\t", index_label="variant")
+    factors = pd.DataFrame({"factor": np.arange(len(regions)) % 3}, regions.index).map(
+        "TF{}".format
+    )
+    factors.to_csv(folder / "factors.tsv", sep="\t", index_label="variant")
+    sets = regions.loc[regions["label"] != "Broad", ["chrom", "start", "end", "label"]]
+    sets.to_csv(folder / "sets.bed", sep="\t", header=False, index=False)
+
+    cells = anndata.read_h5ad(study / "rna.h5ad")[:450].copy()
+    cells.obs_names = anndata.read_h5ad(study / "atac.h5ad").obs_names
+    cells.write_h5ad(folder / "paired.h5ad")
+    by_type = {"cell_type": "cell_type"}
+    return folder / "walk", {
+        "alleles": ([], {"ratios": folder / "ratios.tsv"}),
+        "distances": ([], {"permutations": 20}),
+        "enrichment": ([study / "atac.h5ad"], by_type),
+        "entropy": ([study / "rna.h5ad"], by_type),
+        "expression": ([study / "atac.h5ad"], {"expression": folder / "paired.h5ad"}),
+        "motifs": ([], {"disruptions": folder / "factors.tsv"}),
+        "overlap": ([], {"sets": folder / "sets.bed"}),
+        "upset": ([], {}),
+    }
+
+
+@pytest.mark.parametrize("name", [name for name in cw.tl.__all__ if name.startswith("esnp_")])
+def test_the_esnp_functions_take_a_walk_from_memory(name, study, walk_inputs, esnp_cases, tmp_path):
+    folder, cases = esnp_cases
+    positional, options = cases[name.removeprefix("esnp_")]
+    function = getattr(cw.tl, name)
+    written = function(*positional, walk=folder, out=tmp_path, **options)
+    returned = function(*positional, walk=cw.tl.walk(study / "atac.h5ad", **walk_inputs), **options)
+    # One run starts from a file's digits, and may subtract them.
+    assert_same_tables(returned, written, 1000 * FILE_PRECISION)
+    assert next(iter(written)) in cw.write_report(written).read_text()
+
+
 def test_out_writes_the_commands_own_bytes(study, rna, tmp_path):
     succeed(CELLWARP, "hotspot", study / "rna.h5ad", "--latent", "X_pca", "--out", tmp_path / "a")
     results = cw.tl.hotspot(rna, latent="X_pca", out=tmp_path / "b")

@@ -128,19 +128,19 @@ def _set(invocation: _core.Invocation, option: Option, value: Any, inputs: Input
 def _pair_up(
     command: str, positional: Sequence[Any], keywords: Mapping[str, Any]
 ) -> list[tuple[Option, Any]]:
-    options = options_of(command)
+    options, function = options_of(command), command.replace("-", "_")
     by_keyword = {word: o for o in options if not o.is_positional for word in o.keywords}
     pairs = list(zip([o for o in options if o.is_positional], positional, strict=True))
     for keyword, value in keywords.items():
         if keyword not in by_keyword:
             close = difflib.get_close_matches(keyword, by_keyword, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise TypeError(f"{command}() got an unexpected keyword argument {keyword!r}{hint}")
+            raise TypeError(f"{function}() got an unexpected keyword argument {keyword!r}{hint}")
         pairs.append((by_keyword[keyword], value))
     given = [(option, value) for option, value in pairs if value is not None]
     for option in options:
         if option.is_needed and not any(option is other for other, _ in given):
-            raise TypeError(f"{command}() needs the argument {option.keyword!r}")
+            raise TypeError(f"{function}() needs the argument {option.keyword!r}")
     return given
 
 

@@ -19,7 +19,23 @@ if TYPE_CHECKING:
 
     from cellwarp import _keywords as keywords
 
-__all__ = ["embed", "eqtl", "hotspot", "knn", "pseudobulk", "simulate", "walk"]
+__all__ = [
+    "embed",
+    "eqtl",
+    "esnp_alleles",
+    "esnp_distances",
+    "esnp_enrichment",
+    "esnp_entropy",
+    "esnp_expression",
+    "esnp_motifs",
+    "esnp_overlap",
+    "esnp_upset",
+    "hotspot",
+    "knn",
+    "pseudobulk",
+    "simulate",
+    "walk",
+]
 
 
 @with_options_of("embed")
@@ -176,6 +192,57 @@ def walk(
     if inplace:
         _storing.store_walk(data, results, key_added)
     return results
+
+
+# These follow `walk`, and take its results as the keyword `walk`.
+
+
+@with_options_of("esnp-alleles")
+def esnp_alleles(**options: Unpack[keywords.EsnpAllelesKeywords]) -> Results:
+    """Ranks each gene's eSNPs by their allele effects in a reporter assay."""
+    return run_command("esnp-alleles", [], options)
+
+
+@with_options_of("esnp-distances")
+def esnp_distances(**options: Unpack[keywords.EsnpDistancesKeywords]) -> Results:
+    """Compares the distances between eSNPs of one gene with those between eSNPs of one label."""
+    return run_command("esnp-distances", [], options)
+
+
+@with_options_of("esnp-enrichment")
+def esnp_enrichment(data: Input, **options: Unpack[keywords.EsnpEnrichmentKeywords]) -> Results:
+    """Finds the cell types in which each eSNP of a gene alone is open. `data` is cells x peaks."""
+    return run_command("esnp-enrichment", [data], options)
+
+
+@with_options_of("esnp-entropy")
+def esnp_entropy(data: Input, **options: Unpack[keywords.EsnpEntropyKeywords]) -> Results:
+    """Relates how broadly a gene is expressed to its number of labels. `data` is cells x genes."""
+    return run_command("esnp-entropy", [data], options)
+
+
+@with_options_of("esnp-expression")
+def esnp_expression(data: Input, **options: Unpack[keywords.EsnpExpressionKeywords]) -> Results:
+    """Compares expression by which eSNP of a gene a cell has open. `data` is cells x peaks."""
+    return run_command("esnp-expression", [data], options)
+
+
+@with_options_of("esnp-motifs")
+def esnp_motifs(**options: Unpack[keywords.EsnpMotifsKeywords]) -> Results:
+    """Finds the transcription factor motifs that eSNPs disrupt."""
+    return run_command("esnp-motifs", [], options)
+
+
+@with_options_of("esnp-overlap")
+def esnp_overlap(**options: Unpack[keywords.EsnpOverlapKeywords]) -> Results:
+    """Crosses the eSNPs' labels with cell type-specific peaks or enhancers."""
+    return run_command("esnp-overlap", [], options)
+
+
+@with_options_of("esnp-upset")
+def esnp_upset(**options: Unpack[keywords.EsnpUpsetKeywords]) -> Results:
+    """Counts divergent genes and regions by their exact set of labels."""
+    return run_command("esnp-upset", [], options)
 
 
 @with_options_of("simulate")
