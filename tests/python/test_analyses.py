@@ -19,6 +19,7 @@ def cases(study, walk_inputs, eqtl_inputs):
     rna = study / "rna.h5ad"
     by_donor = {"donor": "donor", "cell_type": "cell_type", "genes": study / "genes.gtf"}
     by_donor |= {"min_cells": 3}
+    shares = {"cells": rna, "sample": "donor", "formula": "~ condition"}
     near = {"window": 20_000, "permutations": 200}
     return {
         "embed": ([rna], {"components": 4}),
@@ -26,6 +27,7 @@ def cases(study, walk_inputs, eqtl_inputs):
         "hotspot": ([rna], {"latent": "X_pca", "min_module_genes": 5, "correlate": "gene001"}),
         "pseudobulk": ([rna], by_donor),
         "walk": ([study / "atac.h5ad"], walk_inputs),
+        "abundance tree": ([], shares | {"population": "cell_type", "min_ess": 100}),
         "eqtl cells": ([], {"genotypes": eqtl_inputs["genotypes"], "cells": rna} | by_donor | near),
         **{
             f"eqtl {mode}": ([], eqtl_inputs | near | {"mode": mode})

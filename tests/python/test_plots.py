@@ -73,3 +73,22 @@ def test_the_upset_plot_counts_every_divergent_gene(labels):
 def test_the_umap_has_every_scored_region(labels):
     pytest.importorskip("umap", reason="umap-learn is not installed")
     assert len(points(cw.pl.region_umap(labels).axes[0])) == labels.found["regions_scored"]
+
+
+def test_the_forest_has_a_row_for_each_population_of_an_uneven_tree(rna, tmp_path):
+    (tmp_path / "tree.nwk").write_text("((type1,type2)pair,type3);")
+    columns = {"sample": "donor", "population": "cell_type", "hierarchy": tmp_path / "tree.nwk"}
+    results = cw.tl.abundance(
+        cells=rna, formula="~ age + sex", min_ess=100, out=tmp_path / "out", **columns
+    )
+    tree, _, against_all = cw.pl.forest(results, "age").axes
+    names = [text.get_text() for text in tree.texts]
+    assert names == ["pair", "type1", "type2", "type3"]
+    changes = results.posterior.query("quantity == 'lfc_total' and covariate == 'age'")
+    medians = changes.drop_duplicates("node").set_index("node")["q50"]
+    assert list(against_all.collections[2].get_offsets()[:, 0]) == list(medians[names])
+
+    checks = results.predictive.query("donors == 'new' and statistic == 'sd_log_share'")
+    drawn = points(cw.pl.predictive_checks(results).axes[1])
+    np.testing.assert_array_equal(drawn, checks[["replicated", "observed"]])
+    assert cw.write_report(results).read_text().count("<img") == 3

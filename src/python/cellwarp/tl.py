@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cellwarp import _keywords as keywords
 
 __all__ = [
+    "abundance",
     "embed",
     "eqtl",
     "esnp_alleles",
@@ -243,6 +244,21 @@ def esnp_overlap(**options: Unpack[keywords.EsnpOverlapKeywords]) -> Results:
 def esnp_upset(**options: Unpack[keywords.EsnpUpsetKeywords]) -> Results:
     """Counts divergent genes and regions by their exact set of labels."""
     return run_command("esnp-upset", [], options)
+
+
+@with_options_of("abundance")
+def abundance(**options: Unpack[keywords.AbundanceKeywords]) -> Results:
+    """Finds the cell populations, or neighbourhoods of cells, whose share changes between samples.
+
+    Give `formula`, and either the tables `counts` and `samples`, or `cells` (such as an AnnData)
+    with its columns `sample` and `population`.
+
+    Returns
+    -------
+    The tables `posterior`, `nodes` and `predictive`; or with `neighborhoods=True`, the tables
+    `neighborhoods` and `neighborhood_cells`.
+    """
+    return run_command("abundance", [], options)
 
 
 @with_options_of("simulate")

@@ -1,5 +1,6 @@
 """The figures, tables and words that each command's results get."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from cellwarp import pl
 from cellwarp._results import Results
+from cellwarp.pl.abundance import contrasts
 
 Options = Mapping[str, Any]
 Calls = list[tuple[Any, ...]]
@@ -75,6 +77,15 @@ def _unless_too_many(results: Results, coordinates: Any) -> Calls:
     return [()] if results.found["pairs"] <= MOST_PAIRS_TO_SEARCH else []
 
 
+def _for_each_contrast(results: Results, coordinates: Any) -> Calls:
+    return [(contrast,) for contrast in contrasts(results)]
+
+
+def _surest_changes(posterior: pd.DataFrame) -> pd.DataFrame:
+    changes = posterior[posterior["quantity"].isin(["lfc_parent", "lfc_total", "lfc_absolute"])]
+    return _strongest("covariate node level quantity q50 q2.5 q97.5 q_value", by="q_value")(changes)
+
+
 def _hotspot_model(options: Options) -> str:
     nulls = {
         "danb": "a negative binomial whose mean is proportional to the cell's depth",
@@ -107,6 +118,19 @@ def _walk_model(options: Options) -> str:
         f"A random walk with restarts ran on the {options['graph']} graph of the cells, joined to "
         "the labels through their marker genes. A region takes a label only where its calibrated "
         "test is significant, and is otherwise broad."
+    )
+
+
+def _abundance_model(options: Options) -> str:
+    if options["neighborhoods"]:
+        return (
+            "Each sample's count of cells in each neighbourhood was fitted by a negative binomial "
+            f"with {options['formula']}."
+        )
+    return (
+        f"The populations' counts were fitted together on their tree with {options['formula']}, "
+        f"under a {options['prior']} prior. Changes are natural logarithms, and one counts if it "
+        f"exceeds {options['threshold']}."
     )
 
 
@@ -173,6 +197,37 @@ CONTENTS = {
                 "differences",
                 _strongest("variant_id lead_cell_type cell_types pval fdr"),
                 "Effects that differ between cell types",
+            ),
+        ],
+    ),
+    "abundance": Contents(
+        "Changes in the abundance of cells",
+        _abundance_model,
+        [
+            Plot(
+                "posterior",
+                pl.forest,
+                "Medians with 50% and 95% intervals. A change against all cells may be inherited.",
+                _for_each_contrast,
+            ),
+            Plot(
+                "predictive",
+                pl.predictive_checks,
+                "If the model fits, the study is like its replicates.",
+            ),
+            Plot(
+                "neighborhoods",
+                functools.partial(pl.qq, table="neighborhoods"),
+                "The neighbourhoods' p-values.",
+            ),
+        ],
+        [
+            Listing("posterior", _surest_changes, "Surest changes"),
+            Listing("outliers", _everything, "Outlying counts, which stay in the fit"),
+            Listing(
+                "neighborhoods",
+                _strongest("test node cells lfc pval fdr"),
+                "Strongest neighbourhoods",
             ),
         ],
     ),
