@@ -134,7 +134,7 @@ class Study {
 
 /// Hotspot's `neighbors` and `weights`. A short row is filled with the cell itself, at weight 0.
 nb::tuple to_tables(const SparseMatrix& directed) {
-  const SparseMatrix merged = merge_mutual_weights(directed);
+  const SparseMatrix merged = without_gil([&] { return merge_mutual_weights(directed); });
   const SparseView rows = merged.view();
   Index width = 0;
   for (Index cell = 0; cell < rows.rows; ++cell) {
@@ -244,7 +244,7 @@ void bind_hotspot(nb::module_& module) {
   nb::class_<Study>(module, "Study")
       .def(nb::init<const Context&, const Counts&, const InputMatrix<Index>&,
                     const InputMatrix<double>&, NullModel, const InputVector&, Names>(),
-           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::call_guard<nb::gil_scoped_release>())
       .def("autocorrelation", &Study::autocorrelation)
       .def("local_correlation", &Study::local_correlation)
       .def("scores", &Study::scores);
