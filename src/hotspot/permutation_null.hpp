@@ -17,7 +17,7 @@ struct PowerSums {
 
 /// The distribution of H = r'Sr / 2 when cells are shuffled within strata, from its first three
 /// moments. With one stratum and only the mean projected out, the first two are the exact ones of
-/// Moran's I (Cliff and Ord 1981). docs/hotspot.md gives the formulas.
+/// Moran's I (Cliff and Ord 1981). docs/hotspot-test.md gives the formulas.
 class PermutationNull {
  public:
   /// `edges` lists each edge once, as `AutocorrelationDesign` does.

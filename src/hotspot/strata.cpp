@@ -22,6 +22,8 @@ constexpr double bins_per_deviation = 2;
 constexpr Index min_stratum_cells = 25;
 /// A gene's test takes time for each pair of strata, so many groups get larger ones.
 constexpr Index max_extra_strata = 512;
+/// The width, in log depth, of the bands of unusually deep cells.
+constexpr double deep_band_width = 2;
 
 void split_groups(std::span<const std::int32_t> codes, Nuisance& nuisance) {
   std::unordered_map<Index, std::int32_t> numbers;
@@ -65,7 +67,36 @@ void add_covariate(const Column& column, const CellModel& model, Nuisance& nuisa
   }
 }
 
-void add_depth(std::span<const double> depth, Nuisance& nuisance) {
+/// A model with one variance for all cells leaves most of it in the deepest ones. One polynomial
+/// for all depths would spread their noise over the other cells as a smooth curve, so each band of
+/// depths above the median's is a group. A band with too few cells joins the one below.
+void split_deep_cells(std::span<const double> depth, Nuisance& nuisance) {
+  std::vector<double> ranked(depth.begin(), depth.end());
+  std::erase(ranked, 0.0);
+  if (ranked.empty()) {
+    return;
+  }
+  std::ranges::nth_element(ranked, ranked.begin() + std::ssize(ranked) / 2);
+  const double median = ranked[ranked.size() / 2];
+  std::vector<std::int32_t> bands(depth.size());
+  std::ranges::transform(depth, bands.begin(), [median](double u) {
+    return u > median
+               ? static_cast<std::int32_t>((std::log(u) - std::log(median)) / deep_band_width)
+               : 0;
+  });
+
+  for (std::int32_t band = std::ranges::max(bands); band > 0; --band) {
+    if (std::ranges::count(bands, band) < min_stratum_cells) {
+      std::ranges::replace(bands, band, band - 1);
+    }
+  }
+  if (std::ranges::max(bands) > 0) {
+    split_groups(bands, nuisance);
+  }
+}
+
+void add_depth(const CellModel& model, Nuisance& nuisance) {
+  const std::span<const double> depth = model.depth;
   nuisance.depth.assign(depth.begin(), depth.end());
   const double least = std::ranges::min(depth);
   if (least < 0) {
@@ -78,6 +109,9 @@ void add_depth(std::span<const double> depth, Nuisance& nuisance) {
   }
   for (double& value : nuisance.depth) {
     value = value > 0 ? std::log(value) : 0;
+  }
+  if (model.model == NullModel::normal || model.model == NullModel::none) {
+    split_deep_cells(depth, nuisance);
   }
 }
 
@@ -153,7 +187,7 @@ Nuisance read_nuisance(Index cells, const CellModel& model, const Autocorrelatio
     add_covariate(column, model, nuisance);
   }
   if (options.project_depth && !model.depth.empty()) {
-    add_depth(model.depth, nuisance);
+    add_depth(model, nuisance);
   }
   return nuisance;
 }

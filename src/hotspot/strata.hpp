@@ -15,7 +15,7 @@ struct Nuisance {
   std::vector<double> depth;
   std::vector<std::span<const double>> numeric_covariates;
   /// One group for each combination of the categorical covariates that occurs. Cells of depth 0
-  /// have no log depth, and are kept apart.
+  /// have no log depth, and are kept apart; so are very deep ones, under normal and none.
   std::vector<std::int32_t> group_of_cell;
   Index groups = 1;
 };

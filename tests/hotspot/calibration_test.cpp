@@ -132,6 +132,31 @@ TEST_F(Calibration, HoldsWhereDepthFollowsTheGraphAndCountsDoNotScaleWithIt) {
   EXPECT_GT(kept.calibrated, 20);
 }
 
+TEST_F(Calibration, HoldsUnderTheNormalModelWhereAFewDeepCellsHoldMostOfTheVariance) {
+  constexpr Index cells = 12'000;
+  Random random(8);
+  Matrix<double> places(cells, 2);
+  Vector depth;
+  for (Index cell = 0; cell < cells; ++cell) {
+    places(cell, 0) = random.normal();
+    places(cell, 1) = random.normal();
+    depth.push_back(std::exp(1.3 * places(cell, 0) + 0.15 * random.normal()));
+  }
+  SparseMatrix genes{.cols = cells};
+  for (Index gene = 0; gene < 600; ++gene) {
+    for (std::int32_t cell = 0; cell < cells; ++cell) {
+      genes.push(cell, static_cast<float>(depth[cell] * (1 + random.uniform())));
+    }
+    genes.end_row();
+  }
+  const CellGraph graph(context_,
+                        unit_weights(neighbor_distances(nearest_neighbors(context_, places), 30)));
+  Calls calls;
+  calls.add(autocorrelation(context_, MemoryCounts(genes.view(), Axis::features), graph,
+                            {NullModel::normal, depth}));
+  calls.expect_calibrated("deep cells");
+}
+
 TEST_F(Calibration, HoldsForGenesInAFewOfManyCells) {
   const Index cells = 200'000;
   const RingStudy study({.cells = cells, .genes = 0, .k = 3});
