@@ -27,6 +27,9 @@ struct EmbedOptions {
   double target_sum = 1e4;
   /// Counts every entry as 1.
   bool binarize = false;
+  /// PCA only: the values are already normalised, and may be negative. They are decomposed as they
+  /// are, for the features of most variance. It excludes `binarize` and `scale`.
+  bool normalized = false;
   /// PCA only: scales each gene to unit variance, and clips it at `max_value` deviations.
   bool scale = false;
   double max_value = 10;
@@ -36,7 +39,7 @@ struct EmbedOptions {
   std::uint64_t seed = 0;
 };
 
-/// What each feature was chosen by.
+/// What each feature was chosen by. Normalised values have their means, and variances as scores.
 struct FeatureRanking {
   /// PCA: ln(1 + mean normalised count). LSI: the mean count.
   std::vector<double> means;

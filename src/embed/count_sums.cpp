@@ -113,6 +113,20 @@ CountSums sum_counts(const Context& context, const CountSource& counts,
   return sums;
 }
 
+std::vector<Moments> sum_values(const Context& context, const CountSource& values) {
+  std::vector<Moments> features(values.shape().features);
+  const auto term = [](Index, float value) { return value; };
+  values.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+    add_block(context, block, values.shape().axis, term, features);
+  });
+  const auto bad =
+      std::ranges::find_if(features, [](const Moments& sums) { return !std::isfinite(sums.sum); });
+  if (bad != features.end()) {
+    fail_input("feature {} has a value that is not finite", bad - features.begin() + 1);
+  }
+  return features;
+}
+
 std::vector<Moments> sum_logarithms(const Context& context, const CountSource& counts,
                                     const std::vector<double>& cell_factors, bool binarize) {
   std::vector<Moments> features(counts.shape().features);

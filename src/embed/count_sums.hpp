@@ -36,6 +36,10 @@ struct CountSums {
 CountSums sum_counts(const Context& context, const CountSource& counts,
                      const EmbedOptions& options);
 
+/// For each feature, the moments of its values as they are. Throws InputError unless they are
+/// finite.
+std::vector<Moments> sum_values(const Context& context, const CountSource& values);
+
 /// For each feature, the moments of ln(1 + normalised count).
 std::vector<Moments> sum_logarithms(const Context& context, const CountSource& counts,
                                     const std::vector<double>& cell_factors, bool binarize);

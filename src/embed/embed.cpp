@@ -30,6 +30,10 @@ void check_options(const CountShape& shape, const EmbedOptions& options) {
     fail_input("the target sum is {} and the clipping value {}; give 1 to 1e12, and above 0",
                options.target_sum, options.max_value);
   }
+  if (options.normalized &&
+      (options.method != EmbedMethod::pca || options.binarize || options.scale)) {
+    fail_input("normalised values are decomposed as they are: by PCA, not binarised or scaled");
+  }
 }
 
 /// How the entries of one feature become values: ln(1 + count * cell factor * `weight`), and then,
@@ -51,6 +55,10 @@ struct FeatureTransform {
 ChunkedMatrix weighted_matrix(const Context& context, const CountSource& chosen,
                               std::span<const Index> features, const CountSums& sums,
                               const EmbedOptions& options, Index reserved_bytes) {
+  if (options.normalized) {
+    const auto keep = [](Index, std::span<const std::int32_t>, std::span<float>) {};
+    return {context, *orient(context, chosen, Axis::cells), keep, reserved_bytes};
+  }
   const Index cells = chosen.shape().cells;
   const bool scale = options.scale && options.method == EmbedMethod::pca;
   std::vector<FeatureTransform> transforms(features.size());
@@ -78,6 +86,14 @@ ChunkedMatrix weighted_matrix(const Context& context, const CountSource& chosen,
     }
   };
   return {context, *orient(context, chosen, Axis::cells), weigh, reserved_bytes};
+}
+
+FeatureRanking rank_features(const CountSums& sums, Index cells, const EmbedOptions& options) {
+  if (options.method == EmbedMethod::lsi) {
+    return rank_by_total(sums.features, cells);
+  }
+  return options.normalized ? rank_by_variance(sums.features, cells)
+                            : rank_by_dispersion(sums.features, cells);
 }
 
 /// The components to compute, the `skipped` ones included.
@@ -117,14 +133,14 @@ Embedding embed(const Context& context, const CountSource& counts, const EmbedOp
   const Stage stage(context, "embed");
   const bool is_pca = options.method == EmbedMethod::pca;
 
-  const CountSums sums = sum_counts(context, counts, options);
+  const CountSums sums = options.normalized ? CountSums{.features = sum_values(context, counts)}
+                                            : sum_counts(context, counts, options);
   if (const Index empty = std::ranges::count(sums.cell_factors, 0.0); empty > 0) {
     context.notice(fmt::format(
         "{} of {} cells have no counts, so they all get the same coordinates", empty, shape.cells));
   }
   Embedding result;
-  result.ranking = is_pca ? rank_by_dispersion(sums.features, shape.cells)
-                          : rank_by_total(sums.features, shape.cells);
+  result.ranking = rank_features(sums, shape.cells, options);
   const Index by_default = is_pca ? default_genes : shape.features;
   result.features =
       highest_scores(result.ranking.scores, options.features == 0 ? by_default : options.features);

@@ -57,6 +57,16 @@ FeatureRanking rank_by_dispersion(std::span<const Moments> genes, Index cells) {
   return ranking;
 }
 
+FeatureRanking rank_by_variance(std::span<const Moments> genes, Index cells) {
+  FeatureRanking ranking;
+  for (const Moments& gene : genes) {
+    const double variance = gene.variance(cells);
+    ranking.means.push_back(gene.mean(cells));
+    ranking.scores.push_back(variance > 0 ? variance : NAN);
+  }
+  return ranking;
+}
+
 FeatureRanking rank_by_total(std::span<const Moments> peaks, Index cells) {
   FeatureRanking ranking;
   for (const Moments& peak : peaks) {

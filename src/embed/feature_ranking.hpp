@@ -9,6 +9,8 @@ namespace cellwarp::embedding {
 /// Seurat's dispersion method (Satija et al. 2015), from the moments of normalised counts.
 FeatureRanking rank_by_dispersion(std::span<const Moments> genes, Index cells);
 
+FeatureRanking rank_by_variance(std::span<const Moments> genes, Index cells);
+
 FeatureRanking rank_by_total(std::span<const Moments> peaks, Index cells);
 
 /// The positions of the `count` highest scores and of any tied with the last, in rising order.

@@ -61,7 +61,7 @@ Eigen::MatrixXd naive_matrix(const SparseMatrix& counts, const std::vector<Index
       matrix.col(j) = (raw * factors / raw.mean()).log1p();
       continue;
     }
-    Eigen::ArrayXd values = (raw * factors).log1p();
+    Eigen::ArrayXd values = options.normalized ? raw : (raw * factors).log1p().eval();
     if (options.scale) {
       values -= values.mean();
       values /= std::sqrt(values.square().sum() / static_cast<double>(values.size() - 1));
@@ -105,6 +105,13 @@ using EmbedOnDevice = test::DeviceTest;
 TEST_P(EmbedOnDevice, PcaMatchesADenseDecomposition) {
   expect_dense_decomposition(context(), planted_counts(300, 260),
                              {.components = 12, .features = 200});
+}
+
+TEST_P(EmbedOnDevice, NormalisedValuesAreDecomposedAsTheyAre) {
+  SparseMatrix values = planted_counts(120, 100);
+  std::ranges::for_each(values.values, [](float& value) { value = std::log(value / 1.5F); });
+  expect_dense_decomposition(context(), values,
+                             {.components = 4, .features = 60, .normalized = true});
 }
 
 TEST_P(EmbedOnDevice, LsiMatchesADenseDecomposition) {

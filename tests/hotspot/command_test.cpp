@@ -37,12 +37,12 @@ void add_array(hid_t group, const char* name, hid_t type, const Array<T>& values
   H5Sclose(space);
 }
 
-/// Stores a matrix in `obsp`, as scanpy does.
-void add_graph(const std::string& path, const std::string& key, const SparseMatrix& matrix) {
+/// Stores a matrix under a path such as `obsp/distances`, as scanpy does.
+void add_sparse(const std::string& path, const std::string& element, const SparseMatrix& matrix) {
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT);
   const hid_t links = H5Pcreate(H5P_LINK_CREATE);
   H5Pset_create_intermediate_group(links, 1);
-  const hid_t group = H5Gcreate2(file, ("obsp/" + key).c_str(), links, H5P_DEFAULT, H5P_DEFAULT);
+  const hid_t group = H5Gcreate2(file, element.c_str(), links, H5P_DEFAULT, H5P_DEFAULT);
   const hid_t text = H5Tcopy(H5T_C_S1);
   H5Tset_size(text, H5T_VARIABLE);
   const char* encoding = "csr_matrix";
@@ -185,8 +185,8 @@ class HotspotCommand : public ::testing::Test, protected RingFile {
 
 TEST_F(HotspotCommand, EverySourceOfTheSameNeighborsGivesTheSameZ) {
   const SparseMatrix nearest = neighbor_distances(nearest_neighbors(host_, latent_), 30);
-  add_graph(counts_, "distances", nearest);
-  add_graph(counts_, "connectivities", gaussian_weights(host_, nearest));
+  add_sparse(counts_, "obsp/distances", nearest);
+  add_sparse(counts_, "obsp/connectivities", gaussian_weights(host_, nearest));
   ASSERT_TRUE(
       succeeded(run_cellwarp({"knn", counts_, "--latent", "X_pca", "--out", folder_.path("knn")})));
 
@@ -217,7 +217,7 @@ TEST_F(HotspotCommand, TakesAGraphWithRowsOfAnyLength) {
     }
     ragged.end_row();
   }
-  add_graph(counts_, "connectivities", ragged);
+  add_sparse(counts_, "obsp/connectivities", ragged);
   ASSERT_TRUE(succeeded(run({"--graph", "connectivities"})));
   expect_planted_modules();
   EXPECT_TRUE(std::isfinite(result("module_scores.tsv.gz").number(0, "1")));
@@ -244,6 +244,32 @@ TEST_F(HotspotCommand, EmbedsTheCountsItselfAndSaysThatPIsThenARanking) {
   EXPECT_THAT(outcome.err, HasSubstr("the graph comes from the tested genes"));
   EXPECT_THAT(read_text(folder_.path("out/run.json")),
               ContainsRegex("graph_from_tested_genes\": *\"yes\""));
+}
+
+TEST_F(HotspotCommand, EmbedsNormalisedValuesAsTheyAre) {
+  std::ranges::for_each(study_.genes.values, [](float& value) { value = std::log(value / 1.5F); });
+  write_counts();
+  ASSERT_TRUE(succeeded(run({"--model", "normal", "--components", "3"}, "a")));
+  ASSERT_TRUE(succeeded(run_cellwarp(
+      {"embed", counts_, "--normalized", "--components", "3", "--out", folder_.path("embedded")})));
+  ASSERT_TRUE(succeeded(
+      run({"--model", "normal", "--latent", folder_.path("embedded/embedding.tsv.gz")}, "b")));
+  EXPECT_THAT(result("genes.tsv", "a").numbers("Z"),
+              ::testing::Pointwise(::testing::NanSensitiveDoubleNear(0.01),
+                                   result("genes.tsv", "b").numbers("Z")));
+}
+
+TEST_F(HotspotCommand, NamesTheLayerOfCountsWhenGivenNormalisedValues) {
+  SparseMatrix logged = study_.weights;
+  std::ranges::fill(logged.values, 0.693F);
+  const std::string square = folder_.path("square.h5ad");
+  io::write_h5ad(host_, square, {MemoryCounts(logged.view(), Axis::cells), names_, names_});
+  add_sparse(square, "layers/umis", study_.weights);
+  EXPECT_TRUE(refused(run_cellwarp({"hotspot", square, "--out", folder_.path("out")}),
+                      {"square.h5ad", "--layer umis"}));
+  EXPECT_TRUE(
+      refused(run_cellwarp({"hotspot", square, "--layer", "X", "--out", folder_.path("out")}),
+              {"square.h5ad", "--layer umis"}));
 }
 
 TEST_F(HotspotCommand, BatchesExplainTheProgramsButLeaveZAsItIs) {
@@ -297,7 +323,7 @@ TEST_F(HotspotCommand, RefusesBadDataByNameAndWritesNothing) {
                       {"few.nwk", "'stray'", "'cell1'"}));
   latent_(5, 1) = NAN;
   write_counts();
-  EXPECT_TRUE(refused(run({"--latent", "X_pca"}), {"cell5"}));
+  EXPECT_TRUE(refused(run({"--latent", "X_pca"}), {"counts.h5ad, X_pca", "cell5"}));
   study_.depth[8] = NAN;
   write_counts();
   EXPECT_TRUE(refused(run({}), {"counts.h5ad", "'total'", "'cell8'"}));

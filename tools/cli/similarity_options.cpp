@@ -7,9 +7,11 @@
 #include "cellwarp/embed.hpp"
 #include "cellwarp/neighbor_table.hpp"
 #include "core/fail.hpp"
+#include "core/sparse_rows.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "io/hotspot_tables.hpp"
+#include "io/matrices/value_rule.hpp"
 #include "naming_source.hpp"
 
 namespace cellwarp::cli {
@@ -21,6 +23,16 @@ bool mentions(const std::string& source, std::initializer_list<std::string_view>
   const std::string name = to_lower(std::filesystem::path(source).filename().string());
   return std::ranges::any_of(
       words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
+}
+
+bool holds_counts(const Context& context, const CountSource& source) {
+  bool all_counts = true;
+  source.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+    const SparseView rows = block.matrix;
+    const std::span values(rows.values + rows.offsets[0], rows.entries());
+    all_counts = all_counts && !io::find_forbidden(values, Values::counts);
+  });
+  return all_counts;
 }
 
 }  // namespace
@@ -66,6 +78,16 @@ std::vector<std::string> SimilarityOptions::sources() const {
   return given;
 }
 
+std::string SimilarityOptions::source_name(const Dataset& dataset) const {
+  const std::string source = latent_ + distances_ + graph_ + neighbors_ + tree_;
+  if (source.empty()) {
+    return counts_.path();
+  }
+  const bool is_key = find_name(dataset.embedding_names(), source).has_value() ||
+                      find_name(dataset.graph_names(), source).has_value();
+  return is_key ? fmt::format("{}, {}", counts_.path(), source) : source;
+}
+
 void SimilarityOptions::check() const {
   const std::vector<std::string> given = sources();
   if (given.size() > 1) {
@@ -80,7 +102,7 @@ void SimilarityOptions::check() const {
 }
 
 SparseMatrix SimilarityOptions::weights(const Run& run, const Dataset& dataset,
-                                        const CountSource& counts) {
+                                        const CountSource& counts, Values values) {
   const Context& context = run.context;
   const Stage stage(context, "knn");
   if (!graph_.empty()) {
@@ -92,7 +114,7 @@ SparseMatrix SimilarityOptions::weights(const Run& run, const Dataset& dataset,
     const NeighborGraph table =
         read_neighbors(context, neighbors_, dataset.cell_names(), weighted_);
     k_ = k_.value_or(table.k());
-    neighbors = neighbor_distances(table, *k_);
+    neighbors = naming_source(neighbors_, [&] { return neighbor_distances(table, *k_); });
   } else {
     k_ = k_.value_or(default_neighbors);
     if (!tree_.empty()) {
@@ -101,8 +123,9 @@ SparseMatrix SimilarityOptions::weights(const Run& run, const Dataset& dataset,
         return tree_weights(context, tree, dataset.cell_names(), {*k_, tree_ties_, run.seed});
       });
     }
-    neighbors = distances_.empty() ? neighbor_distances(nearest_in_space(run, dataset, counts), *k_)
-                                   : nearest_by_distance(context, dataset);
+    neighbors = distances_.empty()
+                    ? neighbor_distances(nearest_in_space(run, dataset, counts, values), *k_)
+                    : nearest_by_distance(context, dataset);
   }
   return weighted_ ? gaussian_weights(context, std::move(neighbors), neighborhood_factor_)
                    : unit_weights(std::move(neighbors));
@@ -125,14 +148,17 @@ SparseMatrix SimilarityOptions::nearest_by_distance(const Context& context,
                in_quotes(distances_), list_some(keys));
   }
   if (!find_name(keys, distances_)) {
-    return neighbor_distances(context, io::read_distance_table(context, distances_, cells), *k_,
-                              cells);
+    const Matrix<double> table = io::read_distance_table(context, distances_, cells);
+    return naming_source(distances_,
+                         [&] { return neighbor_distances(context, table, *k_, cells); });
   }
   if (mentions(distances_, {"connectivities"})) {
     fail_input("--distances {0} would take the weakest edges as the nearest; use --graph {0}",
                distances_);
   }
-  SparseMatrix nearest = neighbor_distances(context, dataset.graph(distances_), *k_, cells);
+  const SparseMatrix stored = dataset.graph(distances_);
+  SparseMatrix nearest = naming_source(
+      source_name(dataset), [&] { return neighbor_distances(context, stored, *k_, cells); });
   if (nearest.entries() < *k_ * nearest.rows()) {
     context.notice(fmt::format("{} stores {:.1f} of the {} neighbours asked for, on average",
                                distances_, static_cast<double>(nearest.entries()) / nearest.rows(),
@@ -142,13 +168,17 @@ SparseMatrix SimilarityOptions::nearest_by_distance(const Context& context,
 }
 
 NeighborGraph SimilarityOptions::nearest_in_space(const Run& run, const Dataset& dataset,
-                                                  const CountSource& counts) const {
+                                                  const CountSource& counts, Values values) const {
   const KnnOptions search{.k = *k_, .metric = metric_, .names = dataset.cell_names()};
   if (!latent_.empty()) {
-    return nearest_neighbors(run.context, read_latent(run.context, dataset, latent_), search);
+    const Matrix<double> latent = read_latent(run.context, dataset, latent_);
+    return naming_source(source_name(dataset),
+                         [&] { return nearest_neighbors(run.context, latent, search); });
   }
-  const Embedding embedding =
-      embed(run.context, counts, {.components = components_, .seed = run.seed});
+  // Normalising and taking logarithms a second time would flatten the differences between cells.
+  const bool normalized = values == Values::any && !holds_counts(run.context, counts);
+  const Embedding embedding = embed(
+      run.context, counts, {.components = components_, .normalized = normalized, .seed = run.seed});
   return nearest_neighbors(run.context, embedding.scores, search);
 }
 

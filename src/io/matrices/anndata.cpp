@@ -83,6 +83,21 @@ std::optional<std::string> other_counts(const Context& context, const Node& root
   return std::nullopt;
 }
 
+/// What to give `--layer` for the first matrix that holds counts. Empty if none does.
+std::string layer_of_counts(const Context& context, const Node& root) {
+  constexpr std::string_view folder = "layers/";
+  Names elements = matrix_elements(root);
+  std::ranges::stable_partition(
+      elements, [](const std::string& path) { return path.find("count") != std::string::npos; });
+  for (const std::string& path : elements) {
+    const NodePtr node = find_element(root, path);
+    if (node && !open_matrix(*node, Values::counts)->sample_forbidden(context)) {
+      return path.starts_with(folder) ? path.substr(folder.size()) : path;
+    }
+  }
+  return {};
+}
+
 /// Judges by the values, since nothing else in a file says reliably whether X was normalised.
 std::string default_element(const Context& context, const Node& root, Values rule) {
   const NodePtr x = find_element(root, "X");
@@ -108,7 +123,7 @@ std::string default_element(const Context& context, const Node& root, Values rul
   }
   fail_for_value(
       fmt::format("{} (the file's matrices are {})", x->place(), list_some(matrix_elements(root))),
-      *forbidden);
+      *forbidden, layer_of_counts(context, root));
 }
 
 Names first_labels(const AnnDataFrame& table, std::initializer_list<std::string_view> names) {
@@ -314,7 +329,7 @@ Contents read_anndata(const Context& context, const NodePtr& root, const Dataset
     std::unique_ptr<StoredMatrix> matrix = open_matrix(*node, options.values);
     if (const auto value =
             options.layer.empty() ? std::nullopt : matrix->sample_forbidden(context)) {
-      fail_for_value(node->place(), *value);
+      fail_for_value(node->place(), *value, layer_of_counts(context, *root));
     }
     contents.counts = std::move(matrix);
     if (options.values != Values::any) {

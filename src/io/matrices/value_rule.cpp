@@ -48,23 +48,24 @@ std::optional<float> find_forbidden(std::span<const float> values, Values rule) 
   }
 }
 
-void fail_for_value(std::string_view place, float value) {
+void fail_for_value(std::string_view place, float value, std::string_view layer_of_counts) {
   if (!std::isfinite(value)) {
     fail_input("{} holds the value {}. Every value must be a finite number", place, value);
   }
+  const std::string cure =
+      layer_of_counts.empty()
+          ? "name them with --layer, or export them again"
+          : fmt::format("pass --layer {}, which holds whole numbers", layer_of_counts);
   if (value < 0) {
     fail_input(
         "{} holds the value {}, so it is scaled data and not counts. This analysis needs raw "
-        "counts: "
-        "name them with --layer, or export them again",
-        place, value);
+        "counts: {}",
+        place, value, cure);
   }
   fail_input(
       "{} holds the value {}, so it is normalised data and not counts. This analysis needs raw "
-      "counts: name them with "
-      "--layer, or export them again. If they are counts corrected for ambient RNA, pass "
-      "--corrected-counts",
-      place, value);
+      "counts: {}. For counts corrected for ambient RNA, pass --corrected-counts",
+      place, value, cure);
 }
 
 void require_allowed(std::span<const float> values, Values rule, std::string_view place) {

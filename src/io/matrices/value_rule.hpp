@@ -12,7 +12,8 @@ namespace cellwarp::io {
 std::optional<float> find_forbidden(std::span<const float> values, Values rule);
 
 /// Throws InputError, saying what the value suggests and what to do.
-[[noreturn]] void fail_for_value(std::string_view place, float value);
+[[noreturn]] void fail_for_value(std::string_view place, float value,
+                                 std::string_view layer_of_counts = {});
 
 void require_allowed(std::span<const float> values, Values rule, std::string_view place);
 

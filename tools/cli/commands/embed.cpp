@@ -8,14 +8,16 @@
 #include "core/stage.hpp"
 #include "counts_argument.hpp"
 #include "io/table_writer.hpp"
+#include "naming_source.hpp"
 
 namespace cellwarp::cli {
 namespace {
 
-void write_features(Run& run, const Embedding& result, const std::vector<std::string>& names) {
+void write_features(Run& run, const Embedding& result, const std::vector<std::string>& names,
+                    bool is_pca) {
   const FeatureRanking& ranking = result.ranking;
   const bool has_dispersions = !ranking.dispersions.empty();
-  std::vector<std::string> header = {"feature", "selected", "mean", "total"};
+  std::vector<std::string> header = {"feature", "selected", "mean", is_pca ? "variance" : "total"};
   if (has_dispersions) {
     header = {"feature", "selected", "mean", "dispersion", "dispersion_norm"};
   }
@@ -41,7 +43,7 @@ void write_components(Run& run, const Embedding& result, const std::vector<std::
 }
 
 /// The counts are scanned more than once, so those that fit with ease are decoded only once.
-Embedding embed_counts(const Context& context, const CountSource& counts,
+Embedding embed_counts(const Context& context, const std::string& path, const CountSource& counts,
                        const EmbedOptions& options) {
   constexpr Index bytes_per_entry = sizeof(std::int32_t) + sizeof(float);
   const CountShape shape = counts.shape();
@@ -52,7 +54,8 @@ Embedding embed_counts(const Context& context, const CountSource& counts,
     const Stage stage(context, "read");
     return load_counts(context, counts, shape.axis);
   };
-  return embed(context, MemoryCounts(load(), shape.axis), options);
+  const MemoryCounts loaded(load(), shape.axis);
+  return naming_source(path, [&] { return embed(context, loaded, options); });
 }
 
 class EmbedCommand final : public Command {
@@ -76,6 +79,8 @@ class EmbedCommand final : public Command {
     options.add("--target-sum", embed_.target_sum, "Total that each cell is scaled to")
         .range(1, 1e12);
     options.flag("--binarize", embed_.binarize, "Count every entry as 1");
+    options.flag("--normalized", embed_.normalized,
+                 "pca: the values are already normalised; decompose them as they are");
     options.flag("--scale", embed_.scale, "pca: scale each gene to unit variance");
     options.add("--max-value", embed_.max_value, "With --scale: clip at this many deviations")
         .at_least(1);
@@ -90,9 +95,10 @@ class EmbedCommand final : public Command {
                  is_pca ? "--keep-first" : "--scale", is_pca ? "pca" : "lsi");
     }
     embed_.seed = run.seed;
+    const Values values = embed_.normalized ? Values::any : Values::counts;
     const Dataset dataset =
-        counts_.open(run.context, Values::counts, is_pca ? Modality::genes : Modality::peaks);
-    const Embedding result = embed_counts(run.context, dataset.counts(), embed_);
+        counts_.open(run.context, values, is_pca ? Modality::genes : Modality::peaks);
+    const Embedding result = embed_counts(run.context, counts_.path(), dataset.counts(), embed_);
     write(run, result, dataset);
 
     const std::vector<double>& shares = result.variance_shares;
@@ -119,7 +125,7 @@ class EmbedCommand final : public Command {
                      components, result.scores.view());
     io::write_matrix(run.context, run.output("loadings.tsv.gz"), "feature", used, components,
                      result.loadings.view());
-    write_features(run, result, dataset.features().names);
+    write_features(run, result, dataset.features().names, is_pca);
     write_components(run, result, components);
   }
 

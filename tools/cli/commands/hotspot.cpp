@@ -69,8 +69,7 @@ class HotspotCommand final : public Command {
   void run(Run& run) override {
     const Context& context = run.context;
     similarity_.check();
-    const bool needs_counts = model_ == NullModel::danb || model_ == NullModel::bernoulli;
-    const Dataset dataset = counts_.open(context, needs_counts ? Values::counts : Values::any);
+    const Dataset dataset = counts_.open(context, allowed_values());
     const AutocorrelationOptions test_options{project_depth_, read_covariates(dataset)};
     const std::vector<Index> queries = io::find_genes(dataset.features(), split_lists(queries_));
     const io::GeneSets sets = gene_sets_.empty()
@@ -99,6 +98,11 @@ class HotspotCommand final : public Command {
   }
 
  private:
+  Values allowed_values() const {
+    const bool needs_counts = model_ == NullModel::danb || model_ == NullModel::bernoulli;
+    return needs_counts ? Values::counts : Values::any;
+  }
+
   void declare_test(Options& options) {
     options.choice("--model", model_,
                    {{"danb", NullModel::danb},
@@ -159,9 +163,10 @@ class HotspotCommand final : public Command {
   }
 
   CellGraph make_graph(Run& run, const Dataset& dataset, const CountSource& counts) {
-    const SparseMatrix weights = similarity_.weights(run, dataset, counts);
+    const SparseMatrix weights = similarity_.weights(run, dataset, counts, allowed_values());
     const Stage stage(run.context, "autocorrelation");
-    return {run.context, weights, dataset.cell_names()};
+    return naming_source(similarity_.source_name(dataset),
+                         [&] { return CellGraph(run.context, weights, dataset.cell_names()); });
   }
 
   /// Returns the genes for the pair stage.
@@ -224,7 +229,7 @@ class HotspotCommand final : public Command {
   }
 
   CountsArgument counts_;
-  SimilarityOptions similarity_;
+  SimilarityOptions similarity_{counts_};
   NullModel model_ = NullModel::danb;
   std::string depth_;
   bool project_depth_ = true;

@@ -6,6 +6,7 @@
 #include "command.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "naming_source.hpp"
 
 namespace cellwarp::cli {
 namespace {
@@ -71,11 +72,8 @@ class KnnCommand final : public Command {
   NeighborGraph search(const Context& context, const CellTable& cells) const {
     KnnOptions options = search_;
     options.names = cells.names;
-    try {
-      return nearest_neighbors(context, cells.values.view(), options);
-    } catch (const InputError& error) {
-      fail_input("{}{}: {}", path_, latent_.empty() ? "" : ", " + latent_, error.what());
-    }
+    return naming_source(latent_.empty() ? path_ : path_ + ", " + latent_,
+                         [&] { return nearest_neighbors(context, cells.values.view(), options); });
   }
 
   std::string path_;
