@@ -133,17 +133,17 @@ TEST_F(Calibration, HoldsWhereDepthFollowsTheGraphAndCountsDoNotScaleWithIt) {
 }
 
 TEST_F(Calibration, HoldsUnderTheNormalModelWhereAFewDeepCellsHoldMostOfTheVariance) {
-  constexpr Index cells = 12'000;
+  constexpr Index cells = 30'000;
   Random random(8);
   Matrix<double> places(cells, 2);
   Vector depth;
   for (Index cell = 0; cell < cells; ++cell) {
     places(cell, 0) = random.normal();
     places(cell, 1) = random.normal();
-    depth.push_back(std::exp(1.3 * places(cell, 0) + 0.15 * random.normal()));
+    depth.push_back(std::exp(1.3 * places(cell, 0) + 0.18 * random.normal()));
   }
   SparseMatrix genes{.cols = cells};
-  for (Index gene = 0; gene < 600; ++gene) {
+  for (Index gene = 0; gene < 400; ++gene) {
     for (std::int32_t cell = 0; cell < cells; ++cell) {
       genes.push(cell, static_cast<float>(depth[cell] * (1 + random.uniform())));
     }
