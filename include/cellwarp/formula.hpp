@@ -87,8 +87,10 @@ struct DesignTerm {
 /// Effects that vary between the levels of a factor, with a free covariance among them. `||` and
 /// `/` give several such terms.
 struct RandomTerm {
-  /// Such as `sample` or `donor:sample`.
+  /// Such as `sample`, or `donor:sample` if the samples' names recur in several donors.
   std::string group;
+  /// lme4's name for it: `sample:donor` for the inner term of `donor/sample`.
+  std::string label;
   Factor factor;
   /// "Intercept" comes first if it is among them.
   std::vector<std::string> names;
@@ -118,8 +120,9 @@ struct Design {
   std::vector<RandomTerm> random;
 };
 
-/// The rows that have a value in every column that the formula reads.
-std::vector<Index> complete_rows(const Formula& formula, const ColumnTable& table);
+/// The rows that have a value in every column that the formula reads. The others are reported.
+std::vector<Index> complete_rows(const Context& context, const Formula& formula,
+                                 const ColumnTable& table, const DesignOptions& options = {});
 
 /// Throws InputError for an unknown column, a value that is not finite, a factor with one level,
 /// and a design without rows or too large for the memory budget.

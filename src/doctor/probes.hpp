@@ -22,6 +22,7 @@ void add_count_regression_probes(std::vector<Probe>& probes);
 void add_dense_probes(std::vector<Probe>& probes);
 void add_hotspot_probes(std::vector<Probe>& probes);
 void add_jaccard_probes(std::vector<Probe>& probes);
+void add_likelihood_probes(std::vector<Probe>& probes);
 void add_sparse_probes(std::vector<Probe>& probes);
 void add_neighbor_probes(std::vector<Probe>& probes);
 void add_group_sum_probes(std::vector<Probe>& probes);
@@ -36,6 +37,7 @@ inline std::vector<Probe> all_probes() {
   add_neighbor_probes(probes);
   add_association_probes(probes);
   add_group_sum_probes(probes);
+  add_likelihood_probes(probes);
   return probes;
 }
 

@@ -98,6 +98,20 @@ std::vector<std::string> sources_of(Index column, const Matrix<double>& gram,
   return sources;
 }
 
+void report_missing(const Context& context, const formula::Variables& variables, Index all_rows,
+                    const DesignOptions& options) {
+  const Index left_out = all_rows - std::ssize(variables.rows());
+  if (variables.rows().empty()) {
+    fail_input("none of the {} {} has every column of the formula (missing: {})", all_rows,
+               options.row_noun, variables.missing());
+  }
+  if (left_out > 0 && options.report) {
+    context.count_dropped(options.row_noun + "_missing_covariates", left_out);
+    context.notice(fmt::format("left out {} of {} {} for missing values: {}", left_out, all_rows,
+                               options.row_noun, variables.missing()));
+  }
+}
+
 class DesignBuilder {
  public:
   DesignBuilder(const Context& context, const Formula& formula, const ColumnTable& table,
@@ -107,7 +121,7 @@ class DesignBuilder {
         options_(options),
         variables_(formula, table) {
     design_.rows = variables_.rows();
-    report_missing(table.rows);
+    report_missing(context, variables_, table.rows, options);
   }
 
   Design build() && {
@@ -131,19 +145,6 @@ class DesignBuilder {
   void notice(const std::string& message) const {
     if (options_.report) {
       context_.notice(message);
-    }
-  }
-
-  void report_missing(Index all_rows) const {
-    const Index left_out = all_rows - std::ssize(design_.rows);
-    if (design_.rows.empty()) {
-      fail_input("none of the {} {} has every column of the formula (missing: {})", all_rows,
-                 options_.row_noun, variables_.missing());
-    }
-    if (left_out > 0 && options_.report) {
-      context_.count_dropped(options_.row_noun + "_missing_covariates", left_out);
-      notice(fmt::format("left out {} of {} {} for missing values: {}", left_out, all_rows,
-                         options_.row_noun, variables_.missing()));
     }
   }
 
@@ -284,16 +285,31 @@ class DesignBuilder {
     }
   }
 
-  void add_random_term(const formula::RandomSyntax& syntax) {
-    Factor factor = variables_.as_groups(syntax_.variables[syntax.group.front()]);
-    for (std::size_t i = 1; i < syntax.group.size(); ++i) {
-      factor = formula::cross(factor, variables_.as_groups(syntax_.variables[syntax.group[i]]));
+  /// Where each sample has its own name, donor:sample is just sample.
+  Covariate groups_of(const Term& term) const {
+    Covariate groups;
+    for (const Index position : term) {
+      const formula::Variable& variable = syntax_.variables[position];
+      Factor factor = variables_.as_groups(variable);
+      if (!groups.is_factor() || formula::refines(factor, groups.factor)) {
+        groups = {variable.name, std::move(factor)};
+      } else if (!formula::refines(groups.factor, factor)) {
+        groups = {groups.name + ":" + variable.name, formula::cross(groups.factor, factor)};
+      }
     }
+    return groups;
+  }
+
+  void add_random_term(const formula::RandomSyntax& syntax) {
+    const Covariate groups = groups_of(syntax.group);
     const std::vector<ColumnRecipe> recipes = recipes_of(syntax.effects);
     const std::size_t together = syntax.correlated ? recipes.size() : 1;
     for (auto first = recipes.begin(); first != recipes.end(); first += together) {
       const std::vector<ColumnRecipe> block(first, first + together);
-      RandomTerm term{.group = name_of(syntax.group), .factor = factor, .values = fill(block)};
+      RandomTerm term{.group = groups.name,
+                      .label = syntax.label,
+                      .factor = groups.factor,
+                      .values = fill(block)};
       for (const ColumnRecipe& recipe : block) {
         term.names.push_back(recipe.name);
       }
@@ -316,8 +332,11 @@ class DesignBuilder {
 
 }  // namespace
 
-std::vector<Index> complete_rows(const Formula& formula, const ColumnTable& table) {
-  return formula::Variables(formula, table).rows();
+std::vector<Index> complete_rows(const Context& context, const Formula& formula,
+                                 const ColumnTable& table, const DesignOptions& options) {
+  const formula::Variables variables(formula, table);
+  report_missing(context, variables, table.rows, options);
+  return variables.rows();
 }
 
 Design make_design(const Context& context, const Formula& formula, const ColumnTable& table,

@@ -179,12 +179,29 @@ class Parser {
       scanner_.fail(scanner_.position(), "crossed groups take a term each: (1|a) + (1|b)");
     }
     scanner_.expect(")");
-    for (const Term& group : groups.terms) {
-      syntax_.random.push_back({effects, group, !independent});
-    }
+    add_random_terms(effects, groups.terms, !independent);
     require_few(syntax_.random.size());
     syntax_.random_texts.emplace_back(scanner_.since(place));
     return {.only_adds = true};
+  }
+
+  /// lme4 calls the groups of a/b "a" and "b:a".
+  void add_random_terms(const TermList& effects, const std::vector<Term>& groups, bool correlated) {
+    Term outer;
+    std::string outer_label;
+    for (const Term& group : groups) {
+      const bool nests = std::ranges::includes(group, outer);
+      std::string label;
+      for (const Index variable : group) {
+        if (!nests || !std::ranges::binary_search(outer, variable)) {
+          label += (label.empty() ? "" : ":") + syntax_.variables[variable].name;
+        }
+      }
+      label += nests && !outer.empty() ? ":" + outer_label : "";
+      syntax_.random.push_back({effects, group, correlated, label});
+      outer = group;
+      outer_label = label;
+    }
   }
 
   Part parse_function(const std::string& function, Index place) {

@@ -63,6 +63,8 @@ struct RandomSyntax {
   TermList effects;
   Term group;
   bool correlated = true;
+  /// lme4's name for the group.
+  std::string label;
 };
 
 struct Syntax {

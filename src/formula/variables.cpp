@@ -24,6 +24,19 @@ Index mark_missing(const Column& column, std::vector<bool>& is_incomplete) {
   return count;
 }
 
+/// One bad value, such as `34 y`, would otherwise turn a numeric covariate into categories.
+void refuse_mistyped(const Factor& factor, const std::string& column) {
+  std::vector<std::string> words = factor.levels;
+  const std::size_t numbers = std::erase_if(
+      words, [](const std::string& level) { return parse_double(level).has_value(); });
+  if (!words.empty() && numbers > 2 * words.size()) {
+    fail_input(
+        "{0} is mostly numbers, but holds {1}. Correct that, write NA if it is missing, or "
+        "write factor({2})",
+        in_quotes(column), list_some(words, 3), column);
+  }
+}
+
 void move_to_front(Factor& factor, const std::string& column, const std::string& reference) {
   const std::optional<Index> found = find_name(factor.levels, reference);
   if (!found) {
@@ -80,6 +93,8 @@ Values Variables::as_covariate(const Variable& variable, const DesignOptions& op
   }
   if (reference) {
     move_to_front(factor, name, *reference);
+  } else if (!variable.forced_factor) {
+    refuse_mistyped(factor, name);
   }
   return values;
 }

@@ -54,7 +54,8 @@ Members read_member_table(const std::filesystem::path& path) {
   return members;
 }
 
-/// -1 for a gene that is not there.
+}  // namespace
+
 std::vector<Index> match_genes(const Features& features, std::span<const std::string> names) {
   std::vector<Index> found = match_names(names, features.names);
   for (const auto* aliases : {&features.symbols, &features.ids}) {
@@ -63,8 +64,6 @@ std::vector<Index> match_genes(const Features& features, std::span<const std::st
   }
   return found;
 }
-
-}  // namespace
 
 std::vector<Index> find_genes(const Features& features, std::span<const std::string> names) {
   std::vector<Index> found = match_genes(features, names);

@@ -16,7 +16,9 @@ struct GeneSets {
   std::vector<std::vector<Index>> genes;
 };
 
-/// The feature with each name, symbol or ID. Throws InputError for one that is not there.
+/// The feature with each name, symbol or ID, or -1.
+std::vector<Index> match_genes(const Features& features, std::span<const std::string> names);
+/// The same, but throws InputError for a gene that is not there.
 std::vector<Index> find_genes(const Features& features, std::span<const std::string> names);
 
 /// Reads a GMT file, or a table with a row for each member and the columns `set` and `gene`. Genes

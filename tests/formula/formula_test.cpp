@@ -57,15 +57,15 @@ class FormulaTest : public ::testing::Test {
   }
 
   Context context_{{.device = "cpu"}};
-  ColumnTable table_ =
-      column_table({cycle("group", {"B", "A", "C"}, 1), cycle("sex", {"F", "M"}, 3),
-                    cycle("donor", {"d1", "d2", "d3", "d4"}, 6), cycle("site", {"x", "y"}, 3),
-                    cycle("cell type", {"CD4+ T", "B-1"}, 2), cycle("gappy", {"u", "v", ""}, 4),
-                    numbers("x", [](Index i) { return i + 1.0; }),
-                    numbers("age", [](Index i) { return std::sin(i); }),
-                    numbers("year", [](Index i) { return 1e9 + i % 5; }),
-                    numbers("batch", [](Index i) { return 8.0 + i % 3; })},
-                   rows);
+  ColumnTable table_ = column_table(
+      {cycle("group", {"B", "A", "C"}, 1), cycle("sex", {"F", "M"}, 3),
+       cycle("donor", {"d1", "d2", "d3", "d4"}, 6), cycle("site", {"x", "y"}, 3),
+       cycle("cell type", {"CD4+ T", "B-1"}, 2), cycle("weight", {"60", "71", "82", "93 kg"}, 1),
+       cycle("gappy", {"u", "v", ""}, 4), numbers("x", [](Index i) { return i + 1.0; }),
+       numbers("age", [](Index i) { return std::sin(i); }),
+       numbers("year", [](Index i) { return 1e9 + i % 5; }),
+       numbers("batch", [](Index i) { return 8.0 + i % 3; })},
+      rows);
 };
 
 TEST_F(FormulaTest, NamesAndOrdersColumnsAsR) {
@@ -111,6 +111,7 @@ TEST_F(FormulaTest, WritesOutRandomTerms) {
   ASSERT_EQ(result.random.size(), 5);
   EXPECT_EQ(result.random[0].group, "donor");
   EXPECT_EQ(result.random[1].group, "donor:site");
+  EXPECT_EQ(result.random[1].label, "site:donor");
   EXPECT_EQ(result.random[1].factor.levels.size(), 8);
   EXPECT_EQ(result.random[2].names, (Names{"Intercept", "x"}));
   EXPECT_THAT(result.random[2].values.row(4), ElementsAre(1, 5));
@@ -149,6 +150,8 @@ TEST_F(FormulaTest, PointsAtThePlaceOfAnError) {
 TEST_F(FormulaTest, NamesBadColumnsAndValues) {
   expect_refusal("~ gruop", "near matches: 'group'");
   expect_refusal("~ log(x - 1)", "-inf in row 1");
+  expect_refusal("~ weight", "mostly numbers, but holds '93 kg'");
+  EXPECT_EQ(names("~ factor(weight)").size(), 4);
   expect_refusal("~ log(sex)", "must hold numbers");
 }
 

@@ -9,6 +9,8 @@ namespace cellwarp::cli {
 
 // Each is defined in commands/, in the file of its name.
 std::unique_ptr<Command> abundance_command();
+std::unique_ptr<Command> concordance_command();
+std::unique_ptr<Command> de_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> embed_command();
 std::unique_ptr<Command> eqtl_command();
@@ -32,6 +34,8 @@ std::unique_ptr<Command> inspect_command();
 inline std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(hotspot_command());
+  commands.push_back(de_command());
+  commands.push_back(concordance_command());
   commands.push_back(abundance_command());
   commands.push_back(embed_command());
   commands.push_back(knn_command());

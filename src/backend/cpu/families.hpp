@@ -9,6 +9,7 @@ void provide_association(CpuBackend& backend);
 void provide_count_regression(CpuBackend& backend);
 void provide_dense(CpuBackend& backend);
 void provide_jaccard(CpuBackend& backend);
+void provide_likelihood(CpuBackend& backend);
 void provide_neighbors(CpuBackend& backend);
 void provide_residuals(CpuBackend& backend);
 void provide_sparse(CpuBackend& backend);
@@ -20,6 +21,7 @@ inline void provide_families(CpuBackend& backend) {
   provide_count_regression(backend);
   provide_dense(backend);
   provide_jaccard(backend);
+  provide_likelihood(backend);
   provide_neighbors(backend);
   provide_residuals(backend);
   provide_sparse(backend);

@@ -9,6 +9,7 @@ void provide_association(CudaBackend& backend);
 void provide_count_regression(CudaBackend& backend);
 void provide_dense(CudaBackend& backend);
 void provide_jaccard(CudaBackend& backend);
+void provide_likelihood(CudaBackend& backend);
 void provide_neighbors(CudaBackend& backend);
 void provide_residuals(CudaBackend& backend);
 void provide_sparse(CudaBackend& backend);
@@ -20,6 +21,7 @@ inline void provide_families(CudaBackend& backend) {
   provide_count_regression(backend);
   provide_dense(backend);
   provide_jaccard(backend);
+  provide_likelihood(backend);
   provide_neighbors(backend);
   provide_residuals(backend);
   provide_sparse(backend);

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "de/normal_equations.hpp"
+
+namespace cellwarp::de {
+
+/// A gene's log-likelihood near a point, to third order in the units' local coefficients.
+struct Expansion {
+  /// Writes the coefficients of a pass at the point, and rounds the point to what the pass will
+  /// see. A logistic model has no `log_size`.
+  void request(const CellLayout& layout, std::optional<double> log_size,
+               std::span<float> coefficients);
+  /// Reads the sums of that pass. `detected` is as in Response.
+  void read(const CellLayout& layout, std::span<const double> sums,
+            std::span<const double> detected);
+
+  /// The gradient of minus half the log determinant of Laplace's approximation.
+  /// `unit_covariances` holds the conditional covariance of each unit's random dimensions.
+  void find_tilt(const CellLayout& layout, const Matrix<double>& unit_covariances,
+                 std::vector<double>& tilt) const;
+
+  /// About how fast that gradient changes with the coefficients.
+  Matrix<double> find_stiffness(const ModelStructure& model,
+                                const Matrix<double>& unit_covariances) const;
+
+  /// The squared length of a move, in standard errors.
+  double weighted_product(std::span<const double> a, std::span<const double> b) const;
+
+  std::vector<double> point;
+  Quadratic quadratic;
+  /// Units x the sums of the skew channel.
+  Matrix<double> skews;
+};
+
+/// How often each count above 0 occurs in a gene.
+class CountHistogram {
+ public:
+  CountHistogram() = default;
+  explicit CountHistogram(std::span<const float> counts);
+
+  /// The sum over cells of log Gamma(k + size) - log Gamma(size) - log k!.
+  double log_constant(double size) const;
+  /// Its first two derivatives in the size.
+  std::pair<double, double> derivatives(double size) const;
+
+ private:
+  struct Bin {
+    double count;
+    double cells;
+  };
+  std::vector<Bin> bins_;
+};
+
+/// A Newton step in the log of the negative binomial's size.
+struct SizeStep {
+  double step = 0;
+  /// The gain in log-likelihood that it should bring.
+  double gain = 0;
+};
+
+/// `move` is the step that the local coefficients take at the same time.
+SizeStep step_log_size(const CellLayout& layout, std::span<const double> sums,
+                       const CountHistogram& histogram, double size, std::span<const double> move,
+                       const Matrix<double>& unit_covariances);
+
+}  // namespace cellwarp::de
