@@ -1,5 +1,6 @@
 #include "eqtl/basis.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -13,12 +14,20 @@ constexpr double constant_share = 1e-24;
 }  // namespace
 
 double dot(std::span<const double> a, std::span<const double> b) {
-  double sum = 0;
-#pragma omp simd simdlen(8) reduction(+ : sum)
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    sum += a[i] * b[i];
+  // Separate sums keep the additions independent, so that they fill the vector units.
+  constexpr std::size_t lanes = 16;
+  std::array<double, lanes> sums{};
+  const std::size_t whole = a.size() / lanes * lanes;
+  for (std::size_t first = 0; first < whole; first += lanes) {
+#pragma omp simd
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      sums[lane] += a[first + lane] * b[first + lane];
+    }
   }
-  return sum;
+  for (std::size_t i = whole; i < a.size(); ++i) {
+    sums[0] += a[i] * b[i];
+  }
+  return std::reduce(sums.begin(), sums.end());
 }
 
 void centre(std::span<double> values) {
@@ -51,7 +60,8 @@ double Basis::project_out(std::span<double> values) const {
   for (Index j = 1; j < rank(); ++j) {
     const std::span<const double> row = rows().row(j);
     const double loading = dot(row, values);
-    for (Index i = 0; i < donors_; ++i) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] -= loading * row[i];
     }
   }

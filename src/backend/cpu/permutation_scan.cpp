@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <optional>
 
@@ -20,11 +21,48 @@ constexpr Index rows_per_group = 16;
 
 using PanelValues = std::array<float, panel_width>;
 
-/// The rows of one plan that lie in one stretch.
+/// The rows of one plan that lie in one stretch, and their place among the plan's groups of rows.
 struct Segment {
   Index stretch;
-  Index begin;
-  Index end;
+  VariantRange rows;
+  Index first_group;
+
+  Index groups() const { return ceil_div(rows.size(), rows_per_group); }
+  VariantRange rows_of(Index group) const {
+    const Index begin = rows.begin + group * rows_per_group;
+    return {begin, std::min(rows.end, begin + rows_per_group)};
+  }
+};
+
+/// A plan, cut at the edges of the windows.
+struct CutPlan {
+  ScanPlan plan;
+  std::vector<Segment> segments;
+  /// The windows that reach into the plan, each with its run of segments.
+  std::vector<std::pair<Index, VariantRange>> windows;
+};
+
+/// For each vector of a panel, the largest of some values, where it is, and the second largest.
+struct Leaders {
+  void offer(const PanelValues& values, std::int32_t place) {
+    // Floats that are not negative order as their bits do, and compilers vectorise the integers.
+    using Bits = std::array<std::int32_t, panel_width>;
+    const auto offered = std::bit_cast<Bits>(values);
+    auto best = std::bit_cast<Bits>(first);
+    auto next = std::bit_cast<Bits>(second);
+    for (Index lane = 0; lane < panel_width; ++lane) {
+      const std::int32_t leads = -static_cast<std::int32_t>(offered[lane] > best[lane]);
+      places[lane] = (place & leads) | (places[lane] & ~leads);
+      next[lane] = std::max(next[lane], std::min(offered[lane], best[lane]));
+      best[lane] = std::max(offered[lane], best[lane]);
+    }
+    first = std::bit_cast<PanelValues>(best);
+    second = std::bit_cast<PanelValues>(next);
+  }
+
+  PanelValues first{};
+  PanelValues second{};
+  std::array<std::int32_t, panel_width> places{};
 };
 
 void append_scaled(const ScaledGenotypes& variants, VariantRange range, std::vector<Index>& list) {
@@ -35,83 +73,106 @@ void append_scaled(const ScaledGenotypes& variants, VariantRange range, std::vec
   }
 }
 
-/// Cuts a plan at the edges of the stretches, and mutes rows that repeat another of their segment.
-std::vector<Segment> cut_into_segments(ScanPlan& plan, const WindowStretches& stretches) {
-  std::vector<Segment> segments;
+/// Also mutes the rows that repeat another of their segment.
+CutPlan cut_at_windows(ScanPlan whole, const WindowStretches& stretches) {
+  CutPlan cut = {std::move(whole)};
+  ScanPlan& plan = cut.plan;
+  std::vector<Segment>& segments = cut.segments;
   Index stretch = 0;
   for (Index row = 0; row < plan.size(); ++row) {
     while (stretches.edges[stretch + 1] <= plan.variants[row]) {
       ++stretch;
     }
     if (segments.empty() || segments.back().stretch != stretch) {
-      segments.push_back({stretch, row, row});
+      const Index groups =
+          segments.empty() ? 0 : segments.back().first_group + segments.back().groups();
+      segments.push_back({stretch, {row, row}, groups});
     }
-    segments.back().end = row + 1;
-    if (plan.copy_of[row] >= segments.back().begin) {
+    segments.back().rows.end = row + 1;
+    if (plan.copy_of[row] >= segments.back().rows.begin) {
       plan.gains[row] = plan.margins[row] = 0;
     }
   }
-  return segments;
+  const auto segment_at = [&](Index edge) {
+    return std::ranges::lower_bound(segments, edge, {}, &Segment::stretch) - segments.begin();
+  };
+  for (Index window = 0; window < std::ssize(stretches.runs); ++window) {
+    const VariantRange run = {segment_at(stretches.runs[window].begin),
+                              segment_at(stretches.runs[window].end)};
+    if (run.size() > 0) {
+      cut.windows.emplace_back(window, run);
+    }
+  }
+  return cut;
 }
 
-/// One worker's scan of one panel of permutations at a time.
+/// One worker's scan of one panel of permutations at a time. The integer scores give an upper
+/// bound for each row, group and segment. At each level the largest bound is made exact first, and
+/// the others only while they exceed the best exact value: two or three rows for each window.
 class PanelScan {
  public:
-  PanelScan(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype, Index stretches)
+  PanelScan(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype, Index windows)
       : variants_(variants),
         phenotype_(phenotype),
         panel_(variants.genotypes.donors()),
         loadings_(panel_width, phenotype.basis.rows()),
-        largest_(stretches) {}
+        largest_(windows) {}
 
   void load_permutations(Index first, Index count) {
     count_ = count;
     gather(first);
     project();
-    PanelValues factors{};
+    factors_ = {};
     for (Index lane = 0; lane < count_; ++lane) {
-      const float* vector = &panel_.vectors(lane, 0);
-      float squares = 0;
-#pragma omp simd simdlen(16) reduction(+ : squares)
-      for (Index i = 0; i < panel_.vectors.cols(); ++i) {
-        squares += vector[i] * vector[i];
-      }
+      const float squares = squared_length(panel_, lane);
       if (squares > AssociationPrimitives::min_residual_share) {
-        factors[lane] = permutation_scale / std::sqrt(squares);
+        factors_[lane] = permutation_scale / std::sqrt(squares);
       }
     }
-    factors_ = factors;
     round_panel(panel_, factors_.data());
     std::ranges::fill(largest_, PanelValues{});
   }
 
-  void scan(const ScanPlan& plan, std::span<const Segment> segments) {
-    score_panel(panel_, plan);
-    for (const Segment& segment : segments) {
-      scan_segment(plan, segment);
+  void scan(const CutPlan& cut) {
+    score_panel(panel_, cut.plan);
+    group_bounds_.resize(cut.segments.back().first_group + cut.segments.back().groups());
+    states_.assign(cut.segments.size(), {});
+    for (std::size_t i = 0; i < states_.size(); ++i) {
+      const Segment& segment = cut.segments[i];
+      for (std::int32_t group = 0; group < segment.groups(); ++group) {
+        PanelValues& bounds = group_bounds_[segment.first_group + group];
+        const VariantRange rows = segment.rows_of(group);
+        largest_bounds(panel_, cut.plan, rows.begin, rows.size(), bounds.data());
+        states_[i].groups.offer(bounds, group);
+      }
+    }
+    for (const auto& [window, segments] : cut.windows) {
+      scan_window(cut, segments, largest_[window]);
     }
   }
 
-  void raise(VariantRange stretches, float* maxima) const {
-    PanelValues top{};
-    for (Index stretch = stretches.begin; stretch < stretches.end; ++stretch) {
-      for (Index lane = 0; lane < panel_width; ++lane) {
-        top[lane] = std::max(top[lane], largest_[stretch][lane]);
-      }
-    }
+  void raise(Index window, float* maxima) const {
     for (Index lane = 0; lane < count_; ++lane) {
-      const float r = top[lane] / permutation_scale;
+      const float r = largest_[window][lane] / permutation_scale;
       maxima[lane] = std::max(maxima[lane], r * r);
     }
   }
 
  private:
+  struct SegmentState {
+    /// `first` bounds the segment, and is its exact maximum in the lanes of `exact_lanes`.
+    Leaders groups;
+    std::uint64_t exact_lanes = 0;
+  };
+
   void gather(Index first) {
     const float* values = phenotype_.values.data();
+    const Index donors = panel_.donors;
     for (Index lane = 0; lane < count_; ++lane) {
       const DonorIndex* order = phenotype_.permutations.row(first + lane);
       float* vector = &panel_.vectors(lane, 0);
-      for (Index i = 0; i < panel_.donors; ++i) {
+#pragma GCC unroll 8
+      for (Index i = 0; i < donors; ++i) {
         vector[i] = values[order[i]];
       }
     }
@@ -126,54 +187,64 @@ class PanelScan {
     multiply_tile(loadings, phenotype_.basis, vectors, {.scale = -1, .keep = 1});
   }
 
-  /// Computes exactly the row with the largest bound, then every row whose bound still exceeds the
-  /// best exact value: two or three for each permutation.
-  void scan_segment(const ScanPlan& plan, const Segment& segment) {
-    const Index groups = ceil_div(segment.end - segment.begin, rows_per_group);
-    const auto rows_of = [&](Index group) {
-      const Index begin = segment.begin + group * rows_per_group;
-      return VariantRange{begin, std::min(segment.end, begin + rows_per_group)};
-    };
-    group_bounds_.resize(groups);
-    PanelValues top{};
-    std::array<std::int32_t, panel_width> top_group{};
-    for (std::int32_t group = 0; group < groups; ++group) {
-      PanelValues& bounds = group_bounds_[group];
-      largest_bounds(panel_, plan, rows_of(group).begin, rows_of(group).size(), bounds.data());
-#pragma omp simd
-      for (Index lane = 0; lane < panel_width; ++lane) {
-        top_group[lane] = bounds[lane] > top[lane] ? group : top_group[lane];
-        top[lane] = std::max(top[lane], bounds[lane]);
-      }
+  void scan_window(const CutPlan& cut, VariantRange segments, PanelValues& largest) {
+    Leaders leaders;
+    for (Index i = segments.begin; i < segments.end; ++i) {
+      leaders.offer(states_[i].groups.first, static_cast<std::int32_t>(i));
     }
-
-    PanelValues& largest = largest_[segment.stretch];
     for (Index lane = 0; lane < count_; ++lane) {
-      if (factors_[lane] == 0 || top[lane] <= largest[lane]) {
+      if (factors_[lane] == 0 || leaders.first[lane] <= largest[lane]) {
         continue;
       }
-      refine(plan, rows_of(top_group[lane]), lane, largest[lane]);
-      for (Index group = 0; group < groups; ++group) {
-        if (group_bounds_[group][lane] > largest[lane] && group != top_group[lane]) {
-          refine(plan, rows_of(group), lane, largest[lane]);
+      largest[lane] = std::max(largest[lane], segment_maximum(cut, leaders.places[lane], lane));
+      for (Index i = segments.begin; i < segments.end && leaders.second[lane] > largest[lane];
+           ++i) {
+        if (states_[i].groups.first[lane] > largest[lane]) {
+          largest[lane] = std::max(largest[lane], segment_maximum(cut, i, lane));
         }
       }
     }
   }
 
-  /// Raises `largest` to the exact maximum of one group of rows, trying the most promising first.
+  float segment_maximum(const CutPlan& cut, Index number, Index lane) {
+    auto& [groups, exact_lanes] = states_[number];
+    if ((exact_lanes >> lane & 1) == 0) {
+      const Segment& segment = cut.segments[number];
+      float largest = 0;
+      refine(cut.plan, segment.rows_of(groups.places[lane]), lane, largest);
+      const PanelValues* bounds = &group_bounds_[segment.first_group];
+      for (Index group = 0, end = segment.groups(); group < end && groups.second[lane] > largest;
+           ++group) {
+        if (bounds[group][lane] > largest && group != groups.places[lane]) {
+          refine(cut.plan, segment.rows_of(group), lane, largest);
+        }
+      }
+      groups.first[lane] = largest;
+      exact_lanes |= std::uint64_t{1} << lane;
+    }
+    return groups.first[lane];
+  }
+
+  /// Raises `largest` to the exact maximum of one group of rows.
   void refine(const ScanPlan& plan, VariantRange rows, Index lane, float& largest) const {
     std::array<float, rows_per_group> bounds{};
-    for (Index row = rows.begin; row < rows.end; ++row) {
+    Index leader = 0;
+    float top = 0;
+    for (Index i = 0; i < rows.size(); ++i) {
+      const Index row = rows.begin + i;
       const auto score = static_cast<float>(std::abs(panel_.scores[row * panel_width + lane]));
-      bounds[row - rows.begin] = score * plan.gains[row] + plan.margins[row];
+      bounds[i] = score * plan.gains[row] + plan.margins[row];
+      leader = bounds[i] > top ? i : leader;
+      top = std::max(top, bounds[i]);
     }
-    for (auto best = std::ranges::max_element(bounds); *best > largest;
-         best = std::ranges::max_element(bounds)) {
-      const Index variant = plan.variants[rows.begin + (best - bounds.begin())];
-      const float product = genotype_dot(variants_.genotypes, variant, &panel_.vectors(lane, 0));
-      largest = std::max(largest, std::fabs(product) * variants_.scales[variant] * factors_[lane]);
-      *best = 0;
+    for (Index step = 0; step < rows_per_group; ++step) {
+      const Index i = (leader + step) % rows_per_group;
+      if (bounds[i] > largest) {
+        const Index variant = plan.variants[rows.begin + i];
+        const float product = genotype_dot(variants_.genotypes, variant, &panel_.vectors(lane, 0));
+        largest =
+            std::max(largest, std::fabs(product) * variants_.scales[variant] * factors_[lane]);
+      }
     }
   }
 
@@ -184,9 +255,10 @@ class PanelScan {
   Index count_ = 0;
   /// What brings each vector to the length `permutation_scale`.
   PanelValues factors_{};
-  /// For each stretch, the largest exact |r| times `permutation_scale`.
+  /// For each window, the largest exact |r| times `permutation_scale`.
   std::vector<PanelValues> largest_;
   std::vector<PanelValues> group_bounds_;
+  std::vector<SegmentState> states_;
 };
 
 }  // namespace
@@ -201,24 +273,23 @@ void raise_maxima(Workers workers, const ScaledGenotypes& variants,
       append_scaled(variants, {stretches.edges[stretch], stretches.edges[stretch + 1]}, scanned);
     }
   }
-  std::vector<ScanPlan> plans = plan_scan(workers, variants, scanned);
-  std::vector<std::vector<Segment>> segments;
-  for (ScanPlan& plan : plans) {
-    segments.push_back(cut_into_segments(plan, stretches));
+  std::vector<CutPlan> plans;
+  for (ScanPlan& plan : plan_scan(workers, variants, scanned)) {
+    plans.push_back(cut_at_windows(std::move(plan), stretches));
   }
 
   std::vector<std::optional<PanelScan>> scans(workers.count);
   parallel_ranges(workers, maxima.cols(), panel_width, [&](Index begin, Index end, int worker) {
     if (!scans[worker]) {
-      scans[worker].emplace(variants, phenotype, stretches.count());
+      scans[worker].emplace(variants, phenotype, std::ssize(windows));
     }
     PanelScan& scan = *scans[worker];
     scan.load_permutations(begin, end - begin);
-    for (std::size_t i = 0; i < plans.size(); ++i) {
-      scan.scan(plans[i], segments[i]);
+    for (const CutPlan& plan : plans) {
+      scan.scan(plan);
     }
     for (Index window = 0; window < std::ssize(windows); ++window) {
-      scan.raise(stretches.runs[window], &maxima(window, begin));
+      scan.raise(window, &maxima(window, begin));
     }
   });
 }

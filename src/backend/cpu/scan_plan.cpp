@@ -12,6 +12,8 @@ namespace {
 
 constexpr Index max_plan_rows = 6144;
 constexpr Index parent_lookback = 192;
+/// Well beyond the distance at which tables are cheaper.
+constexpr Index useful_distance_per_word = 20;
 constexpr Index rows_per_task = 128;
 
 /// Rounding a panel puts an error on a score whose standard deviation is at most 0.41 times the
@@ -30,6 +32,7 @@ Parent nearest_parent(const RoundedVariants& rounded, Index row, Index zero_row)
   const std::int32_t copies = rounded[row].copies;
   const Index words = rounded.plane_words();
   const std::uint64_t* own = rounded.planes(row).data();
+  const Index sampled_words = ceil_div(words, 6);
   Parent best = {static_cast<std::int32_t>(zero_row), copies};
   const Index first = std::max<Index>(0, row - parent_lookback);
   for (Index other = row - 1; other >= first && best.distance > 0; --other) {
@@ -38,11 +41,21 @@ Parent nearest_parent(const RoundedVariants& rounded, Index row, Index zero_row)
       continue;
     }
     const std::uint64_t* theirs = rounded.planes(other).data();
-    std::int32_t distance = 0;
-    for (Index word = 0; word < words && distance < best.distance; ++word) {
-      distance += std::popcount(own[word] ^ theirs[word]) +
-                  std::popcount(own[words + word] ^ theirs[words + word]);
+    const auto distance_in = [&](Index begin, Index end) {
+      std::int32_t distance = 0;
+      for (Index word = begin; word < end; ++word) {
+        distance += std::popcount(own[word] ^ theirs[word]) +
+                    std::popcount(own[words + word] ^ theirs[words + word]);
+      }
+      return distance;
+    };
+    // The first donors show whether a variant can be near enough to matter.
+    const std::int32_t sampled = distance_in(0, sampled_words);
+    const Index useful = std::min<Index>(best.distance, words * useful_distance_per_word);
+    if (sampled * words > useful * sampled_words * 5 / 4) {
+      continue;
     }
+    const std::int32_t distance = sampled + distance_in(sampled_words, words);
     if (distance < best.distance) {
       best = {static_cast<std::int32_t>(other), distance};
     }

@@ -127,6 +127,8 @@ HWY_INLINE void product_tile(const std::int16_t* weights, Index donors, const st
   for (Index r = 0; r < product_tile_rows; ++r) {
     sums[r][0] = sums[r][1] = spare[r][0] = spare[r][1] = hn::Zero(Ints());
   }
+  // GCC copies every sum once for each turn of this loop, so it gets fewer turns.
+#pragma GCC unroll 4
   for (Index donor = 0; donor < donors; donor += 2, pairs += 2 * short_lanes) {
     const hn::Vec<Shorts> values[2] = {hn::Load(Shorts(), pairs),
                                        hn::Load(Shorts(), pairs + short_lanes)};
@@ -181,6 +183,24 @@ HWY_INLINE hn::Vec<Floats> bound(const std::int16_t* scores, float gain, float m
 }
 
 }  // namespace
+
+float squared_length(const ScorePanel& panel, Index vector) {
+  constexpr Index parts = ScorePanel::vector_padding / float_lanes;
+  hn::Vec<Floats> sums[parts];
+  for (auto& sum : sums) {
+    sum = hn::Zero(Floats());
+  }
+  for (Index donor = 0; donor < panel.donors; donor += parts * float_lanes) {
+    for (Index k = 0; k < parts; ++k) {
+      const auto values = hn::Load(Floats(), &panel.vectors(vector, donor + k * float_lanes));
+      sums[k] = hn::MulAdd(values, values, sums[k]);
+    }
+  }
+  for (Index k = 1; k < parts; ++k) {
+    sums[0] = hn::Add(sums[0], sums[k]);
+  }
+  return hn::GetLane(hn::SumOfLanes(Floats(), sums[0]));
+}
 
 void round_panel(ScorePanel& panel, const float* factors) {
   const hn::FixedTag<float, 4> four;
@@ -271,6 +291,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace cellwarp::cpu {
 
+HWY_EXPORT(squared_length);
 HWY_EXPORT(round_panel);
 HWY_EXPORT(score_panel);
 HWY_EXPORT(largest_bounds);
@@ -278,9 +299,13 @@ HWY_EXPORT(bounds_reaching);
 
 ScorePanel::ScorePanel(Index donor_count)
     : donors(donor_count),
-      vectors(panel_width, round_up(donors, 16), 0),
+      vectors(panel_width, round_up(donors, vector_padding) + row_offset, 0),
       rounded(round_up(donors, donors_per_pass), panel_width, 0),
       scratch(std::max(tables_per_pass * table_rows, rounded.rows()) * panel_width) {}
+
+float squared_length(const ScorePanel& panel, Index vector) {
+  return HWY_DYNAMIC_DISPATCH(squared_length)(panel, vector);
+}
 
 void round_panel(ScorePanel& panel, const float* factors) {
   HWY_DYNAMIC_DISPATCH(round_panel)(panel, factors);

@@ -8,6 +8,10 @@ namespace cellwarp::cpu {
 
 /// One worker's panel of 64 vectors, and the scores of a plan's variants against it.
 struct ScorePanel {
+  static constexpr Index vector_padding = 32;
+  /// Keeps rows of a power of two from sharing cache sets.
+  static constexpr Index row_offset = 16;
+
   explicit ScorePanel(Index donor_count);
 
   Index donors;
@@ -20,6 +24,8 @@ struct ScorePanel {
   /// The tables of a pass, or `rounded` with pairs of donors interleaved.
   Array<std::int16_t> scratch;
 };
+
+float squared_length(const ScorePanel& panel, Index vector);
 
 /// Fills `rounded` with each vector times its factor. It rounds running sums and stores their
 /// differences, so that each vector still adds to exactly zero.
