@@ -3,7 +3,7 @@
 #include "backend/association.hpp"
 #include "kernels/warp.cuh"
 
-// Float64 products with genotypes, which stay in their compact form in global memory.
+// Products with genotypes, which stay in their compact form in global memory.
 
 namespace cellwarp::gpu {
 namespace {
@@ -14,25 +14,27 @@ constexpr int product_vectors = 16;
 constexpr int combined_variants = 128;
 
 /// A block takes 64 variants (x) by 16 vectors (y), and a thread 2 by 4 of them.
+template <class Real>
 __global__ void __launch_bounds__(product_threads)
     genotype_product_kernel(DeviceGenotypes genotypes, bool square,
-                            DeviceMatrix<const double> vectors, DeviceMatrix<double> products) {
+                            DeviceMatrix<const Real> vectors, DeviceMatrix<Real> products) {
   constexpr int warps = product_threads / warp_size;
   constexpr int own_variants = product_variants / warp_size;
   constexpr int own_vectors = product_vectors / warps;
-  __shared__ double variant_tile[product_variants][warp_size + 1];
-  __shared__ double vector_tile[product_vectors][warp_size];
+  __shared__ Real variant_tile[product_variants][warp_size + 1];
+  __shared__ Real vector_tile[product_vectors][warp_size];
 
   const Index first_variant = Index{blockIdx.x} * product_variants;
   const Index first_vector = Index{blockIdx.y} * product_vectors;
   const int lane = lane_index();
   const int warp = warp_index();
-  double sums[own_vectors][own_variants] = {};
+  Real sums[own_vectors][own_variants] = {};
   for (Index first_donor = 0; first_donor < vectors.cols(); first_donor += warp_size) {
     const Index donor = first_donor + lane;
     for (int v = warp; v < product_variants; v += warps) {
       const bool inside = donor < vectors.cols() && first_variant + v < genotypes.variants();
-      const double value = inside ? genotypes.centred(first_variant + v, donor) : 0;
+      const Real value =
+          inside ? static_cast<Real>(genotypes.centred(first_variant + v, donor)) : 0;
       variant_tile[v][lane] = square ? value * value : value;
     }
     for (int j = warp; j < product_vectors; j += warps) {

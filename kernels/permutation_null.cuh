@@ -40,7 +40,7 @@ __global__ void raise_window_maxima_kernel(DeviceMatrix<const unsigned> largest,
 }
 
 /// A block for each gene. All its threads get the same sums, so they run the solver in step.
-__global__ void __launch_bounds__(summary_threads)
+__global__ void __launch_bounds__(summary_threads, 1)
     summarise_null_kernel(DeviceMatrix<const float> maxima, double df,
                           DeviceSpan<const double> observed_r2, DeviceSpan<NullSummary> summaries) {
   __shared__ double per_warp[summary_threads / warp_size];

@@ -93,6 +93,8 @@ class AssociationPrimitives : public Primitives {
   /// products(j, v) = the sum over donors of vectors(j, i) times centred variant v, or its square.
   virtual void multiply(const DeviceGenotypes& genotypes, GenotypePower power,
                         DeviceMatrix<const double> vectors, DeviceMatrix<double> products) = 0;
+  virtual void multiply(const DeviceGenotypes& genotypes, GenotypePower power,
+                        DeviceMatrix<const float> vectors, DeviceMatrix<float> products) = 0;
 
   /// sum[i] = the sum over variants of coefficients[v] times centred variant v in donor i.
   virtual void combine(const DeviceGenotypes& genotypes, DeviceSpan<const double> coefficients,

@@ -34,6 +34,17 @@ std::vector<double> probe_products(const Context& context) {
   return result;
 }
 
+std::vector<double> probe_squares(const Context& context) {
+  Backend& backend = context.backend();
+  const AssociationCase input(backend, hard_calls, Random(1));
+  const auto vectors =
+      to_device(backend, random_normal_matrix<float>(3, hard_calls.donors, Random(2)));
+  const DeviceBuffer<float> products(backend, vectors.rows(), hard_calls.variants);
+  backend.primitives<AssociationPrimitives>().multiply(
+      input.variants().genotypes, GenotypePower::second, vectors.matrix(), products.matrix());
+  return as_numbers(backend, products);
+}
+
 DeviceBuffer<float> permutation_maxima(Backend& backend, const AssociationShape& shape) {
   const AssociationCase input(backend, shape, Random(3));
   const std::vector<VariantRange> windows = {{0, 100}, {37, shape.variants}};
@@ -83,6 +94,7 @@ void add_association_probes(std::vector<Probe>& probes) {
     };
   };
   probes.push_back({"genotype products", 1e-12, probe_products});
+  probes.push_back({"products of squared genotypes, float32", 1e-5, probe_squares});
   probes.push_back({"permutation maxima, hard calls", 2e-5, maxima(hard_calls)});
   probes.push_back({"permutation maxima, dosages", 2e-5, maxima(dosages)});
   probes.push_back({"beta fit", 1e-4, probe_beta_fit});

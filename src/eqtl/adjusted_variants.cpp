@@ -4,20 +4,6 @@
 
 namespace cellwarp::eqtl {
 
-Matrix<double> genotype_products(const Context& context, const VariantPanel& panel,
-                                 VariantRange range, MatrixView<const double> vectors,
-                                 GenotypePower power) {
-  Backend& backend = context.backend();
-  Matrix<double> products(vectors.rows, range.size());
-  const DeviceInput<double> input(backend, vectors);
-  const DeviceOutput<double> output(backend, products.view());
-  backend.primitives<AssociationPrimitives>().multiply(
-      panel.on_device().variant_range(range.begin, range.size()), power, input.matrix(),
-      output.matrix());
-  output.fetch();
-  return products;
-}
-
 AdjustedVariants::AdjustedVariants(const Context& context, const VariantPanel& panel,
                                    VariantRange range, Basis basis)
     : context_(&context), panel_(&panel), range_(range), basis_(std::move(basis)) {

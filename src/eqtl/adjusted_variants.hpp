@@ -11,9 +11,21 @@ namespace cellwarp::eqtl {
 inline constexpr double undefined_share = 1e-8;
 
 /// Vectors x variants: each vector times each centred variant of `range`, or times its square.
-Matrix<double> genotype_products(const Context& context, const VariantPanel& panel,
-                                 VariantRange range, MatrixView<const double> vectors,
-                                 GenotypePower power = GenotypePower::first);
+template <class Real = double>
+Matrix<Real> genotype_products(const Context& context, const VariantPanel& panel,
+                               VariantRange range,
+                               std::type_identity_t<MatrixView<const Real>> vectors,
+                               GenotypePower power = GenotypePower::first) {
+  Backend& backend = context.backend();
+  Matrix<Real> products(vectors.rows, range.size());
+  const DeviceInput<Real> input(backend, vectors);
+  const DeviceOutput<Real> output(backend, products.view());
+  backend.primitives<AssociationPrimitives>().multiply(
+      panel.on_device().variant_range(range.begin, range.size()), power, input.matrix(),
+      output.matrix());
+  output.fetch();
+  return products;
+}
 
 /// A range of a panel's variants with covariates projected out. Projection is symmetric, so the
 /// variants themselves stay whole numbers: only their lengths are needed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,16 @@ double dot(std::span<const double> a, std::span<const double> b);
 
 /// Subtracts the mean.
 void centre(std::span<double> values);
+
+/// A copy in another precision.
+template <class Real>
+Matrix<Real> converted(MatrixView<const double> values) {
+  Matrix<Real> copy(values.rows, values.cols);
+  for (Index i = 0; i < values.rows; ++i) {
+    std::copy_n(&values(i, 0), values.cols, &copy(i, 0));
+  }
+  return copy;
+}
 
 /// Orthonormal vectors over the donors that span the intercept and some covariates.
 class Basis {

@@ -66,7 +66,7 @@ void CountModel::fit(PhenotypeFits& fits) const {
   for (Index i = 0; i < fits.size(); ++i) {
     if (nulls[i]) {
       fits.dispersions[i] = nulls[i]->dispersion;
-      score(*nulls[i], fits.pairs[i]);
+      score_window(*nulls[i], fits.pairs[i]);
     } else {
       fits.statuses[i] = PhenotypeStatus::no_convergence;
       context_.notice(
@@ -76,22 +76,44 @@ void CountModel::fit(PhenotypeFits& fits) const {
   }
 }
 
-void CountModel::score(const CountNull& null, PhenotypePairs& pairs) const {
-  const VariantRange window = {pairs.first_variant, pairs.first_variant + pairs.effects.rows()};
-  const Matrix<double> products = genotype_products(context_, panel_, window, null.vectors);
-  const Matrix<double> squares =
-      genotype_products(context_, panel_, window, null.weights, GenotypePower::second);
-  parallel_ranges(context_, window.size(), 512, [&](Index begin, Index end, int) {
+// Float32 gives six digits at twice the speed, except where the covariates explain most of a
+// variant and its information is a small difference.
+void CountModel::score_window(const CountNull& null, PhenotypePairs& pairs) const {
+  constexpr double safe_share = 0.05;
+  const Index first = pairs.first_variant;
+  const Index count = pairs.effects.rows();
+  score<float>(null, {first, first + count}, safe_share, pairs.effects.data());
+  const auto is_doubtful = [&](Index v) {
+    return std::isnan(pairs.effects(v, 0).slope) && panel_.squares(first + v) > 0;
+  };
+  for (Index v = 0; v < count; ++v) {
+    const Index begin = v;
+    while (v < count && is_doubtful(v)) {
+      ++v;
+    }
+    if (v > begin) {
+      score<double>(null, {first + begin, first + v}, undefined_share, &pairs.effects(begin, 0));
+    }
+  }
+}
+
+template <class Real>
+void CountModel::score(const CountNull& null, VariantRange range, double least_share,
+                       Effect* effects) const {
+  const Matrix<Real> products =
+      genotype_products<Real>(context_, panel_, range, converted<Real>(null.vectors));
+  const Matrix<Real> squares = genotype_products<Real>(
+      context_, panel_, range, converted<Real>(null.weights), GenotypePower::second);
+  parallel_ranges(context_, range.size(), 512, [&](Index begin, Index end, int) {
     for (Index v = begin; v < end; ++v) {
       double information = squares(0, v);
       for (Index j = 1; j < products.rows(); ++j) {
-        information -= products(j, v) * products(j, v);
+        information -= double{products(j, v)} * products(j, v);
       }
-      if (panel_.squares(window.begin + v) > 0 && information > undefined_share * squares(0, v)) {
+      if (panel_.squares(range.begin + v) > 0 && information > least_share * squares(0, v)) {
         const double se = 1 / std::sqrt(information);
         const double z = products(0, v) * se;
-        pairs.effects(v, 0) = {
-            z * se, se, {std::numbers::ln2 + stats::log_normal_tail(std::fabs(z))}};
+        effects[v] = {z * se, se, {std::numbers::ln2 + stats::log_normal_tail(std::fabs(z))}};
       }
     }
   });

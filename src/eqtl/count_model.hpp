@@ -38,7 +38,10 @@ class CountModel final : public PairModel {
   void fit(PhenotypeFits& fits) const override;
 
  private:
-  void score(const CountNull& null, PhenotypePairs& pairs) const;
+  /// Leaves undefined the variants that keep no more than `least_share` of their information.
+  template <class Real>
+  void score(const CountNull& null, VariantRange range, double least_share, Effect* effects) const;
+  void score_window(const CountNull& null, PhenotypePairs& pairs) const;
 
   const Context& context_;
   const Cohort& cohort_;

@@ -216,9 +216,7 @@ void PermutationTest::test(Index cohort, const AdjustedVariants& variants, std::
   }
 
   Backend& backend = scan_.context().backend();
-  const MatrixView<const double> rows = variants.basis().rows();
-  Matrix<float> basis(rows.rows, rows.cols);
-  std::copy_n(rows.data, basis.size(), basis.data());
+  const Matrix<float> basis = converted<float>(variants.basis().rows());
   const std::vector<float> scales = variants.scales();
   const DeviceInput<float> device_basis(backend, basis);
   const DeviceInput<float> device_scales(backend, scales);
@@ -229,7 +227,7 @@ void PermutationTest::test(Index cohort, const AdjustedVariants& variants, std::
 
   const Index affordable = scan_.context().memory_available() / 2 / Index{sizeof(float)};
   const Index step =
-      std::max<Index>(1, std::min(maxima_per_round, affordable) / (count_ + rows.cols));
+      std::max<Index>(1, std::min(maxima_per_round, affordable) / (count_ + basis.cols()));
   for (Index first = 0; first < std::ssize(pending); first += step) {
     const auto round =
         std::span(pending).subspan(first, std::min(step, std::ssize(pending) - first));

@@ -60,6 +60,26 @@ class Association : public test::DeviceTest {
     return to_host(backend(), result.matrix());
   }
 
+  template <class Real>
+  void expect_naive_products(const AssociationCase& input, Index count, GenotypePower power,
+                             double tolerance) const {
+    const Matrix<Real> vectors = random_normal_matrix<Real>(count, input.centred.cols(), Random(2));
+    const DeviceBuffer<Real> products(backend(), count, input.centred.rows());
+    primitives().multiply(input.variants().genotypes, power, to_device(backend(), vectors).matrix(),
+                          products.matrix());
+    const Matrix<Real> found = to_host(backend(), products.matrix());
+    for (Index j = 0; j < count; ++j) {
+      for (Index v = 0; v < found.cols(); ++v) {
+        double expected = 0;
+        for (Index i = 0; i < vectors.cols(); ++i) {
+          expected +=
+              std::pow(input.centred(v, i), power == GenotypePower::first ? 1 : 2) * vectors(j, i);
+        }
+        ASSERT_NEAR(found(j, v), expected, tolerance);
+      }
+    }
+  }
+
   void expect_naive_maxima(const AssociationShape& shape,
                            const std::vector<VariantRange>& windows) {
     const AssociationCase input(backend(), shape, Random(shape.variants));
@@ -78,30 +98,14 @@ class Association : public test::DeviceTest {
 };
 
 TEST_P(Association, ProductsMatchTheNaiveSums) {
-  for (const AssociationShape& shape :
-       {AssociationShape{1, 5},
-        AssociationShape{.variants = 67, .donors = 33, .missing_share = 0.1},
-        AssociationShape{200, 19, 1, 0.05, 0.1, 0.5}}) {
+  for (const AssociationShape& shape : {AssociationShape{1, 5},
+                                        {.variants = 67, .donors = 33, .missing_share = 0.1},
+                                        {200, 19, 1, 0.05, 0.1, 0.5}}) {
     const AssociationCase input(backend(), shape, Random(1));
-    for (const auto& [count, power] : {std::pair{1, GenotypePower::first},
-                                       {7, GenotypePower::second},
-                                       {17, GenotypePower::first}}) {
-      const Matrix<double> vectors = random_normal_matrix<double>(count, shape.donors, Random(2));
-      const DeviceBuffer<double> products(backend(), count, shape.variants);
-      primitives().multiply(input.variants().genotypes, power,
-                            to_device(backend(), vectors).matrix(), products.matrix());
-      const Matrix<double> found = to_host(backend(), products.matrix());
-      for (Index entry = 0; entry < found.size(); ++entry) {
-        const Index j = entry / shape.variants;
-        const Index v = entry % shape.variants;
-        double expected = 0;
-        for (Index i = 0; i < shape.donors; ++i) {
-          expected +=
-              std::pow(input.centred(v, i), power == GenotypePower::first ? 1 : 2) * vectors(j, i);
-        }
-        ASSERT_NEAR(found(j, v), expected, 1e-12);
-      }
-    }
+    expect_naive_products<double>(input, 1, GenotypePower::first, 1e-12);
+    expect_naive_products<double>(input, 17, GenotypePower::second, 1e-12);
+    expect_naive_products<float>(input, 7, GenotypePower::first, 2e-5);
+    expect_naive_products<float>(input, 2, GenotypePower::second, 2e-5);
   }
 }
 
@@ -140,7 +144,13 @@ TEST_P(Association, MaximaOfLargeWindowsWithAndWithoutLinkage) {
     GTEST_SKIP() << "too large for the emulator";
   }
   expect_naive_maxima({7000, 301, 20, 0.05, 0.01}, {{0, 7000}, {3000, 4000}});
-  expect_naive_maxima({2500, 303, 20, 1, 0.01}, {{0, 2500}});
+  // Without LD the CPU uses its tables, whose sums wrap with this many donors.
+  std::vector<VariantRange> sliding;
+  for (Index first = 0; first < 5500; first += 97) {
+    sliding.push_back({first, first + 400});
+  }
+  expect_naive_maxima({6000, 1403, 3, 1, 0.01}, sliding);
+  expect_naive_maxima({6000, 83, 70, 1}, {{0, 6000}});
   expect_naive_maxima({40, 20011, 5, 0.05, 0.01, 0.1}, {{0, 40}});
 }
 

@@ -98,6 +98,19 @@ TEST_P(CountModel, MatchesANaiveScoreTestAtTheBestDispersion) {
                      1e-4);
 }
 
+TEST_P(CountModel, OnlyAVariantInTheSpanOfTheCovariatesIsUndefined) {
+  std::mt19937 generator(4);
+  ToyStudy toy({.variants = 4});
+  toy.study.covariates = toy.table({toy.genotype(1), plus(toy.genotype(2), 1, toy.noise(1e-3))});
+  toy.add_gene(0, draw_counts(Values(60, 3), 0.1, generator));
+  toy.study.offsets = toy.table({Values(60, 0)});
+  GenotypesInMemory source = toy.source();
+  CollectedPairs pairs;
+  map_nominal(context(), source, toy.studies(), count_options, pairs);
+  EXPECT_TRUE(std::isnan(pairs.at(0, "v1").effects[0].slope));
+  EXPECT_GT(pairs.at(0, "v2").effects[0].slope_se, 100 * pairs.at(0, "v3").effects[0].slope_se);
+}
+
 INSTANTIATE_ON_ALL_DEVICES(CountModel);
 
 TEST(CountNull, ConvergesOnPoissonSparseAndWildCounts) {

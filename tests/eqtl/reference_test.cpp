@@ -160,8 +160,7 @@ TEST_F(EqtlReference, PermutationMaximaMatchFloat64) {
   maxima.zero();
 
   Values y = cohort.values(gene);
-  Matrix<float> basis(cohort.basis().rank(), cohort.size());
-  std::copy_n(cohort.basis().rows().data, basis.size(), basis.data());
+  const Matrix<float> basis = converted<float>(cohort.basis().rows());
   centre(y);
   y = plus(Values(y.size()), 1 / std::sqrt(dot(y, y)), y);
   const auto visit = [&](const Batch& batch) {

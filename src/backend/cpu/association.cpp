@@ -94,6 +94,11 @@ class CpuAssociation final : public AssociationPrimitives {
     multiply_genotypes(workers_, genotypes, power, vectors, products);
   }
 
+  void multiply(const DeviceGenotypes& genotypes, GenotypePower power,
+                DeviceMatrix<const float> vectors, DeviceMatrix<float> products) override {
+    multiply_genotypes(workers_, genotypes, power, vectors, products);
+  }
+
   void combine(const DeviceGenotypes& genotypes, DeviceSpan<const double> coefficients,
                DeviceSpan<double> sum) override {
     combine_genotypes(workers_, genotypes, coefficients, sum);

@@ -14,8 +14,10 @@ namespace cellwarp::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 namespace {
 
-using Doubles = hn::ScalableTag<double>;
-using Floats = hn::ScalableTag<float>;
+template <class Real>
+using Reals = hn::ScalableTag<Real>;
+using Doubles = Reals<double>;
+using Floats = Reals<float>;
 constexpr Index double_lanes = hn::MaxLanes(Doubles());
 constexpr Index tile_variants = double_lanes == 4 ? 3 : 4;
 constexpr Index tile_vectors = double_lanes == 4 ? 4 : 6;
@@ -68,48 +70,50 @@ HWY_INLINE Index for_each_vector(Tag tag, const DeviceGenotypes& genotypes, Inde
   return whole;
 }
 
-void decode(const DeviceGenotypes& genotypes, Index variant, GenotypePower power, double* row) {
+template <class Real>
+void decode(const DeviceGenotypes& genotypes, Index variant, GenotypePower power, Real* row) {
   const bool square = power == GenotypePower::second;
-  Index donor = for_each_vector(Doubles(), genotypes, variant, [=](Index i, auto values) HWY_ATTR {
-    hn::Store(square ? hn::Mul(values, values) : values, Doubles(), row + i);
-  });
+  Index donor =
+      for_each_vector(Reals<Real>(), genotypes, variant, [=](Index i, auto values) HWY_ATTR {
+        hn::Store(square ? hn::Mul(values, values) : values, Reals<Real>(), row + i);
+      });
   for (; donor < genotypes.donors(); ++donor) {
-    const double value = genotypes.centred(variant, donor);
+    const auto value = static_cast<Real>(genotypes.centred(variant, donor));
     row[donor] = square ? value * value : value;
   }
 }
 
 /// `count` decoded variants times the first `vectors.rows` vectors, which are at most `Width`.
-template <Index Width>
-void multiply_tile(MatrixView<const double> decoded, Index count, MatrixView<const double> vectors,
-                   DeviceMatrix<double> products) {
+template <Index Width, class Real>
+void multiply_tile(MatrixView<const Real> decoded, Index count, MatrixView<const Real> vectors,
+                   DeviceMatrix<Real> products) {
   if constexpr (Width > 1) {
     if (vectors.rows < Width) {
       return multiply_tile<Width - 1>(decoded, count, vectors, products);
     }
   }
-  hn::Vec<Doubles> sums[tile_variants][Width];
+  hn::Vec<Reals<Real>> sums[tile_variants][Width];
   for (Index v = 0; v < tile_variants; ++v) {
     for (Index j = 0; j < Width; ++j) {
-      sums[v][j] = hn::Zero(Doubles());
+      sums[v][j] = hn::Zero(Reals<Real>());
     }
   }
-  for (Index donor = 0; donor < vectors.cols; donor += double_lanes) {
-    hn::Vec<Doubles> values[tile_variants];
+  for (Index donor = 0; donor < vectors.cols; donor += hn::Lanes(Reals<Real>())) {
+    hn::Vec<Reals<Real>> values[tile_variants];
     for (Index v = 0; v < tile_variants; ++v) {
-      values[v] = hn::Load(Doubles(), &decoded(v, donor));
+      values[v] = hn::Load(Reals<Real>(), &decoded(v, donor));
     }
     for (Index j = 0; j < Width; ++j) {
-      const auto vector = hn::Load(Doubles(), &vectors(j, donor));
+      const auto vector = hn::Load(Reals<Real>(), &vectors(j, donor));
       for (Index v = 0; v < tile_variants; ++v) {
         sums[v][j] = hn::MulAdd(values[v], vector, sums[v][j]);
       }
     }
   }
-  double totals[Width][tile_variants];
+  Real totals[Width][tile_variants];
   for (Index j = 0; j < Width; ++j) {
     for (Index v = 0; v < tile_variants; ++v) {
-      totals[j][v] = hn::GetLane(hn::SumOfLanes(Doubles(), sums[v][j]));
+      totals[j][v] = hn::GetLane(hn::SumOfLanes(Reals<Real>(), sums[v][j]));
     }
   }
   for (Index j = 0; j < Width; ++j) {
@@ -117,11 +121,10 @@ void multiply_tile(MatrixView<const double> decoded, Index count, MatrixView<con
   }
 }
 
-}  // namespace
-
+template <class Real>
 void multiply_range(const DeviceGenotypes& genotypes, GenotypePower power,
-                    MatrixView<const double> vectors, DeviceMatrix<double> products) {
-  Matrix<double> decoded(tile_variants, vectors.cols, 0);
+                    MatrixView<const Real> vectors, DeviceMatrix<Real> products) {
+  Matrix<Real> decoded(tile_variants, vectors.cols, 0);
   for (Index first = 0; first < genotypes.variants(); first += tile_variants) {
     const Index count = std::min(tile_variants, genotypes.variants() - first);
     for (Index v = 0; v < count; ++v) {
@@ -129,10 +132,22 @@ void multiply_range(const DeviceGenotypes& genotypes, GenotypePower power,
     }
     for (Index j = 0; j < vectors.rows; j += tile_vectors) {
       const Index width = std::min(tile_vectors, vectors.rows - j);
-      multiply_tile<tile_vectors>(decoded, count, vectors.row_range(j, width),
-                                  products.row_range(j, width).col_range(first, count));
+      multiply_tile<tile_vectors, Real>(decoded, count, vectors.row_range(j, width),
+                                        products.row_range(j, width).col_range(first, count));
     }
   }
+}
+
+}  // namespace
+
+void multiply_doubles(const DeviceGenotypes& genotypes, GenotypePower power,
+                      MatrixView<const double> vectors, DeviceMatrix<double> products) {
+  multiply_range(genotypes, power, vectors, products);
+}
+
+void multiply_floats(const DeviceGenotypes& genotypes, GenotypePower power,
+                     MatrixView<const float> vectors, DeviceMatrix<float> products) {
+  multiply_range(genotypes, power, vectors, products);
 }
 
 void combine_range(const DeviceGenotypes& genotypes, const double* coefficients, double* sum) {
@@ -175,24 +190,43 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace cellwarp::cpu {
 
-HWY_EXPORT(multiply_range);
+HWY_EXPORT(multiply_doubles);
+HWY_EXPORT(multiply_floats);
 HWY_EXPORT(combine_range);
 HWY_EXPORT(genotype_dot);
 
+namespace {
+
 constexpr Index variants_per_task = 192;
 
-void multiply_genotypes(Workers workers, const DeviceGenotypes& genotypes, GenotypePower power,
-                        DeviceMatrix<const double> vectors, DeviceMatrix<double> products) {
-  Matrix<double> padded(vectors.rows(), round_up(vectors.cols(), 8), 0);
+template <class Real, class Kernel>
+void multiply_in_tasks(Workers workers, Kernel kernel, const DeviceGenotypes& genotypes,
+                       GenotypePower power, DeviceMatrix<const Real> vectors,
+                       DeviceMatrix<Real> products) {
+  constexpr Index widest_vector = 64 / sizeof(Real);
+  Matrix<Real> padded(vectors.rows(), round_up(vectors.cols(), widest_vector), 0);
   for (Index j = 0; j < vectors.rows(); ++j) {
     std::copy_n(vectors.row(j), vectors.cols(), &padded(j, 0));
   }
   parallel_ranges(workers, genotypes.variants(), variants_per_task,
                   [&](Index begin, Index end, int) {
-                    HWY_DYNAMIC_DISPATCH(multiply_range)
-                    (genotypes.variant_range(begin, end - begin), power, padded,
-                     products.col_range(begin, end - begin));
+                    kernel(genotypes.variant_range(begin, end - begin), power, padded,
+                           products.col_range(begin, end - begin));
                   });
+}
+
+}  // namespace
+
+void multiply_genotypes(Workers workers, const DeviceGenotypes& genotypes, GenotypePower power,
+                        DeviceMatrix<const double> vectors, DeviceMatrix<double> products) {
+  multiply_in_tasks(workers, HWY_DYNAMIC_DISPATCH(multiply_doubles), genotypes, power, vectors,
+                    products);
+}
+
+void multiply_genotypes(Workers workers, const DeviceGenotypes& genotypes, GenotypePower power,
+                        DeviceMatrix<const float> vectors, DeviceMatrix<float> products) {
+  multiply_in_tasks(workers, HWY_DYNAMIC_DISPATCH(multiply_floats), genotypes, power, vectors,
+                    products);
 }
 
 void combine_genotypes(Workers workers, const DeviceGenotypes& genotypes,

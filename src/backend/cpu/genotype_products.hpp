@@ -10,6 +10,8 @@ namespace cellwarp::cpu {
 
 void multiply_genotypes(Workers workers, const DeviceGenotypes& genotypes, GenotypePower power,
                         DeviceMatrix<const double> vectors, DeviceMatrix<double> products);
+void multiply_genotypes(Workers workers, const DeviceGenotypes& genotypes, GenotypePower power,
+                        DeviceMatrix<const float> vectors, DeviceMatrix<float> products);
 
 void combine_genotypes(Workers workers, const DeviceGenotypes& genotypes,
                        DeviceSpan<const double> coefficients, DeviceSpan<double> sum);

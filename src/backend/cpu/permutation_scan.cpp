@@ -90,7 +90,7 @@ CutPlan cut_at_windows(ScanPlan whole, const WindowStretches& stretches) {
     }
     segments.back().rows.end = row + 1;
     if (plan.copy_of[row] >= segments.back().rows.begin) {
-      plan.gains[row] = plan.margins[row] = 0;
+      plan.gains[row] = 0;
     }
   }
   const auto segment_at = [&](Index edge) {
@@ -233,7 +233,7 @@ class PanelScan {
     for (Index i = 0; i < rows.size(); ++i) {
       const Index row = rows.begin + i;
       const auto score = static_cast<float>(std::abs(panel_.scores[row * panel_width + lane]));
-      bounds[i] = score * plan.gains[row] + plan.margins[row];
+      bounds[i] = score * plan.gains[row] + plan.margin(row, panel_.table_slack);
       leader = bounds[i] > top ? i : leader;
       top = std::max(top, bounds[i]);
     }
@@ -305,7 +305,7 @@ void screen_pairs(Workers workers, const ScaledGenotypes& variants,
   // A real association may reach r = 1, so here the scale must leave room for any score.
   float scale = permutation_scale;
   for (const ScanPlan& plan : plans) {
-    scale = std::min(scale, 30000 / plan.longest_variant);
+    scale = std::min(scale, 28000 / plan.longest_variant);
   }
 
   std::vector<std::optional<ScorePanel>> panels(workers.count);

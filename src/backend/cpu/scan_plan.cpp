@@ -88,24 +88,23 @@ constexpr std::array<std::uint8_t, 32> ternary_value = [] {
 }();
 
 std::uint64_t bits_from(std::span<const std::uint64_t> plane, Index first) {
-  const Index word = first / 64;
+  const auto word = [&](Index i) { return i < std::ssize(plane) ? plane[i] : 0; };
   const Index shift = first % 64;
-  const bool straddles = shift > 0 && word + 1 < std::ssize(plane);
-  return plane[word] >> shift | (straddles ? plane[word + 1] << (64 - shift) : 0);
+  return word(first / 64) >> shift | (shift > 0 ? word(first / 64 + 1) << (64 - shift) : 0);
 }
 
-std::uint64_t table_key(std::span<const std::uint64_t> planes, Index pass) {
-  constexpr std::uint64_t units_per_row = panel_width * sizeof(std::int16_t) / 8;
+void write_keys(std::span<const std::uint64_t> planes, Index pass, std::uint64_t* keys) {
+  constexpr std::uint64_t units_per_row = panel_width / 8;
   std::uint64_t carriers = bits_from(planes.first(planes.size() / 2), pass * donors_per_pass);
   std::uint64_t homozygotes = bits_from(planes.last(planes.size() / 2), pass * donors_per_pass);
-  std::uint64_t key = 0;
+  std::fill_n(keys, keys_per_pass, 0);
   for (Index table = 0; table < tables_per_pass; ++table) {
     const std::uint64_t entry = ternary_value[carriers % 32] + ternary_value[homozygotes % 32];
-    key |= (table * table_rows + entry) * units_per_row << (16 * table);
+    keys[table / tables_per_key] |= (table * table_rows + entry) * units_per_row
+                                    << (16 * (table % tables_per_key));
     carriers >>= donors_per_table;
     homozygotes >>= donors_per_table;
   }
-  return key;
 }
 
 class Planner {
@@ -115,7 +114,8 @@ class Planner {
     plan_.donors = genotypes.genotypes.donors();
     plan_.variants.assign(variants.begin(), variants.end());
     plan_.gains.resize(variants.size());
-    plan_.margins.resize(variants.size());
+    plan_.slacks.resize(variants.size());
+    plan_.table_shares.assign(variants.size(), 0);
     plan_.copy_of.assign(variants.size(), -1);
   }
 
@@ -147,14 +147,14 @@ class Planner {
     });
   }
 
-  /// A look-up costs as much as one difference, and building a table row about twice that.
+  /// Costs are in differences. The tables' coarser scores must also be paid for in exact ones.
   void choose_routes() {
-    const Index lookups = ceil_div(plan_.donors, donors_per_pass) * tables_per_pass;
+    const Index lookups = ceil_div(plan_.donors, donors_per_pass) * tables_per_pass * 2 / 3;
     Index saving = 0;
     for (const Parent& parent : parents_) {
       saving += std::max<Index>(0, parent.distance - lookups);
     }
-    const bool use_tables = saving > 2 * table_rows * lookups;
+    const bool use_tables = saving > 4 * table_rows * lookups;
 
     for (std::int32_t row = 0; row < plan_.size(); ++row) {
       if (rounded_[row].needs_products) {
@@ -163,8 +163,11 @@ class Planner {
       }
       if (use_tables && parents_[row].distance > lookups) {
         plan_.table_targets.push_back(row);
+        plan_.table_shares[row] = 1;
       } else {
-        plan_.differences.push_back({row, parents_[row].row, 0, 0});
+        const std::int32_t parent = parents_[row].row;
+        plan_.differences.push_back({row, parent, 0, 0});
+        plan_.table_shares[row] = parent < row ? plan_.table_shares[parent] : 0;
       }
       finish_rounded_row(row);
     }
@@ -193,7 +196,7 @@ class Planner {
   /// For a variant that is scored in multiples of `unit`, in which it has this `length`.
   void set_bound(Index row, float unit, float length, float extra_slack) {
     plan_.gains[row] = input_.scales[plan_.variants[row]] * unit;
-    plan_.margins[row] = (slack_per_length * length + fixed_slack + extra_slack) * plan_.gains[row];
+    plan_.slacks[row] = slack_per_length * length + fixed_slack + extra_slack;
   }
 
   void list_differences() {
@@ -212,11 +215,12 @@ class Planner {
 
   void make_table_keys() {
     const Index targets = std::ssize(plan_.table_targets);
-    plan_.table_keys = Matrix<std::uint64_t>(ceil_div(plan_.donors, donors_per_pass), targets);
+    plan_.table_keys =
+        Matrix<std::uint64_t>(ceil_div(plan_.donors, donors_per_pass), keys_per_pass * targets);
     for_each(targets, [&](Index target) {
       for (Index pass = 0; pass < plan_.table_keys.rows(); ++pass) {
-        plan_.table_keys(pass, target) =
-            table_key(rounded_.planes(plan_.table_targets[target]), pass);
+        write_keys(rounded_.planes(plan_.table_targets[target]), pass,
+                   &plan_.table_keys(pass, keys_per_pass * target));
       }
     });
   }

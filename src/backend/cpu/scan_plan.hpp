@@ -13,7 +13,7 @@
 // the cheapest of three routes for each variant:
 //
 //   differences  the scores of a nearby variant in LD, plus and minus a few rows;
-//   tables       one look-up for each five donors, in tables of all 243 sums of their rows;
+//   tables       one look-up for each five donors, in 8-bit tables of all 243 sums of their rows;
 //   products     16-bit multiplications, for variants with many fractional dosages.
 //
 // Sums wrap around, which is harmless when the final score fits. The rows of a panel add to zero,
@@ -25,7 +25,9 @@ namespace cellwarp::cpu {
 inline constexpr Index panel_width = 64;
 inline constexpr Index donors_per_table = 5;
 inline constexpr Index table_rows = 243;
-inline constexpr Index tables_per_pass = 4;
+inline constexpr Index tables_per_key = 4;
+inline constexpr Index keys_per_pass = 2;
+inline constexpr Index tables_per_pass = tables_per_key * keys_per_pass;
 inline constexpr Index donors_per_pass = donors_per_table * tables_per_pass;
 /// The weights of the product route are at most 1, with this many binary places.
 inline constexpr int product_weight_bits = 14;
@@ -55,13 +57,20 @@ struct RemainderStep {
 struct ScanPlan {
   Index size() const { return std::ssize(variants); }
 
+  /// For a panel rounded at some scale, scale * |r| <= |score| * gain + margin.
+  float margin(Index row, float table_slack) const {
+    return gains[row] * (slacks[row] + table_shares[row] * table_slack);
+  }
+
   Index donors = 0;
   /// The variant of each row.
   std::vector<Index> variants;
 
-  /// For a panel rounded at some scale, scale * |r| <= |score| * gain + margin.
   Array<float> gains;
-  Array<float> margins;
+  /// A bound on the error of each row's score.
+  Array<float> slacks;
+  /// 1 for a row that also has the error of the tables, from its own route or from its parent's.
+  Array<float> table_shares;
   /// An earlier row with the very same values, or -1.
   std::vector<std::int32_t> copy_of;
   /// No score exceeds this times the scale.
@@ -72,7 +81,7 @@ struct ScanPlan {
   Array<DonorIndex> difference_donors;
 
   std::vector<std::int32_t> table_targets;
-  /// Passes x targets: a 16-bit offset into the pass's tables, in 8-byte units, for each table.
+  /// For each pass, the keys of each target: a 16-bit offset for each table, in 8-byte units.
   Matrix<std::uint64_t> table_keys;
 
   std::vector<RemainderStep> remainder_steps;

@@ -21,6 +21,8 @@ struct ScorePanel {
   Matrix<std::int16_t> rounded;
   /// Plan rows x vectors, and a row of zeros.
   Array<std::int16_t> scores;
+  /// A bound on what the rounding of the tables adds to the error of `scores`.
+  float table_slack = 0;
   /// The tables of a pass, or `rounded` with pairs of donors interleaved.
   Array<std::int16_t> scratch;
 };

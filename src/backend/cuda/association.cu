@@ -74,11 +74,12 @@ class CudaAssociation final : public AssociationPrimitives {
 
   void multiply(const DeviceGenotypes& genotypes, GenotypePower power,
                 DeviceMatrix<const double> vectors, DeviceMatrix<double> products) override {
-    const LaunchShape shape = {.blocks = ceil_div(genotypes.variants(), product_variants),
-                               .threads = product_threads,
-                               .block_rows = ceil_div(vectors.rows(), product_vectors)};
-    launch(backend_, "genotype_product", genotype_product_kernel, shape, genotypes,
-           power == GenotypePower::second, vectors, products);
+    launch_products(genotypes, power, vectors, products);
+  }
+
+  void multiply(const DeviceGenotypes& genotypes, GenotypePower power,
+                DeviceMatrix<const float> vectors, DeviceMatrix<float> products) override {
+    launch_products(genotypes, power, vectors, products);
   }
 
   void combine(const DeviceGenotypes& genotypes, DeviceSpan<const double> coefficients,
@@ -142,6 +143,16 @@ class CudaAssociation final : public AssociationPrimitives {
   }
 
  private:
+  template <class Real>
+  void launch_products(const DeviceGenotypes& genotypes, GenotypePower power,
+                       DeviceMatrix<const Real> vectors, DeviceMatrix<Real> products) {
+    const LaunchShape shape = {.blocks = ceil_div(genotypes.variants(), product_variants),
+                               .threads = product_threads,
+                               .block_rows = ceil_div(vectors.rows(), product_vectors)};
+    launch(backend_, "genotype_product", genotype_product_kernel<Real>, shape, genotypes,
+           power == GenotypePower::second, vectors, products);
+  }
+
   DeviceBuffer<float> permute_and_project(const PermutedPhenotype& phenotype, Index first,
                                           Index count) {
     DeviceBuffer<float> permuted(backend_, count, phenotype.values.size());
