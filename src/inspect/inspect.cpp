@@ -1,6 +1,7 @@
 #include "cellwarp/inspect.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -21,14 +22,28 @@ namespace fs = std::filesystem;
 using inspection::Facts;
 using Names = std::vector<std::string>;
 
-bool is_newick(const fs::path& path) {
+/// The first two lines that are not blank, trimmed; empty where there are fewer.
+std::array<std::string, 2> first_lines(const fs::path& path) {
+  std::array<std::string, 2> first;
+  io::LineReader lines(path);
+  for (std::string_view line; first[1].empty() && lines.next(line);) {
+    first[first[0].empty() ? 0 : 1] = trim(line);
+  }
+  return first;
+}
+
+Facts inspect_fasta(const fs::path& path) {
+  Names names;
+  Index bases = 0;
   io::LineReader lines(path);
   for (std::string_view line; lines.next(line);) {
-    if (!trim(line).empty()) {
-      return trim(line).starts_with('(') || trim(line).starts_with('[');
+    if (line.starts_with('>')) {
+      names.emplace_back(take_word(line).substr(1));
+    } else {
+      bases += std::ssize(trim(line));
     }
   }
-  return false;
+  return {{"format", "fasta"}, {"sequences", names}, {"length_sum", bases}};
 }
 
 Facts inspect_tree(const fs::path& path) {
@@ -161,7 +176,11 @@ std::vector<FileFact> inspect(const Context& context, const fs::path& path,
   if (!options.layer.empty()) {
     fail_input("{} has no elements to choose from. Leave out --element", path.string());
   }
-  if (is_newick(path)) {
+  const auto [first, second] = first_lines(path);
+  if (first.starts_with('>') && std::ranges::none_of(second, is_digit)) {
+    return inspect_fasta(path);
+  }
+  if (first.starts_with('(') || first.starts_with('[')) {
     return inspect_tree(path);
   }
   if (io::is_gtf(path)) {

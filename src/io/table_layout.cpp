@@ -227,8 +227,17 @@ std::vector<std::string> take_header(std::deque<Record>& lines, char separator,
 }  // namespace
 
 std::optional<double> TableLayout::number(std::string_view field) const {
+  if (field.size() == 1 && is_digit(field[0])) {
+    return field[0] - '0';  // Most of a table of counts.
+  }
   if (const std::optional<double> value = parse_double(field)) {
     return decimal_comma && may_group_thousands(field, '.') ? std::nullopt : value;
+  }
+  constexpr std::string_view typeset_minus = "\u2212";
+  if (field.starts_with(typeset_minus) &&
+      field.find_first_of("0123456789") == typeset_minus.size()) {
+    const std::optional<double> magnitude = number(field.substr(typeset_minus.size()));
+    return magnitude ? std::optional(-*magnitude) : std::nullopt;
   }
   if (is_missing(field) || field == ".") {
     return std::numeric_limits<double>::quiet_NaN();

@@ -112,7 +112,7 @@ Pseudobulk pseudobulk(const Context& context, const CountSource& counts, const F
     fail_input("no cell has both a donor and a cell type. Check --donor and --cell-type");
   }
   if (const Index left_out = std::ranges::count(sample_of_cell, -1); left_out > 0) {
-    context.count_dropped("cells_without_donor_or_type", left_out);
+    context.count_dropped("cells_in_no_sample", left_out);
   }
 
   result.sums = sum_by_group(context, counts, sample_of_cell, std::ssize(result.samples));

@@ -5,6 +5,7 @@
 #include "cellwarp/genome.hpp"
 #include "cellwarp/tree.hpp"
 #include "core/random.hpp"
+#include "io/genome_build.hpp"
 #include "io/name_join.hpp"
 #include "support/counts.hpp"
 #include "support/files.hpp"
@@ -163,6 +164,17 @@ TEST(Genes, AreFoundByIdOrSymbolButNeverGuessed) {
   EXPECT_THAT(index.find("CD99"), ElementsAre(2));
   EXPECT_THAT(index.find("TBCE-1"), ElementsAre());
   EXPECT_THAT(index.find("AL627309.5"), ElementsAre());
+}
+
+TEST(GenomeBuild, IsTakenOnlyFromClearHeaders) {
+  const TemporaryFolder folder;
+  const auto build_of = [&](const std::string& header) {
+    return io::declared_build(folder.write("file", header)).value_or("");
+  };
+  EXPECT_EQ(build_of("##reference=hg19.fa\n##contig=<ID=1,length=248956422>\n"), "GRCh38");
+  EXPECT_EQ(build_of("# reference_path=/refdata-mm10\nchr1\t1\t2\tA\n"), "GRCm38");
+  EXPECT_EQ(build_of("##description: the human genome (GRCh38), mapped to GRCh37\n"), "");
+  EXPECT_EQ(build_of("##bcftools_viewCommand=view hg19/all.vcf\n"), "");
 }
 
 TEST(NameJoin, SuggestsTheRewriteThatWouldMatch) {

@@ -171,17 +171,20 @@ TEST_F(Hierarchies, ColumnsOfEveryEraKeepTheirLabelsAndGaps) {
   std::vector<double> mask(cells, 0);
   mask[0] = 1;
   {
-    Hdf5Builder file = anndata({"new", "old", "age", "odd"});
+    Hdf5Builder file = anndata({"new", "old", "age", "odd", "text"});
     file.numbers("obs/new/codes", {cells}, codes, {.type = H5T_NATIVE_INT8});
     file.numbers("obs/new/categories", {3}, {1, 2, 10}, {.type = H5T_NATIVE_INT64});
     file.numbers("obs/old", {cells}, codes, {.type = H5T_NATIVE_INT8});
     file.texts("obs/__categories/old", {"a", "b", "10"});
     file.numbers("obs/age/values", {cells}, std::vector<double>(cells, 10));
     file.numbers("obs/age/mask", {cells}, mask, {.type = H5T_NATIVE_INT8});
+    std::vector<std::string> text(cells, "10");
+    text[0] = "nan";
+    file.texts("obs/text", text);
     file.texts("obs/odd/unknown", {"x"});
   }
   const Dataset dataset(context, path, {.values = Values::unused});
-  for (const char* name : {"new", "old", "age"}) {
+  for (const char* name : {"new", "old", "age", "text"}) {
     const Factor factor = dataset.cell_column(name).factor();
     EXPECT_THAT(factor.levels, ElementsAre("10"));
     EXPECT_EQ(factor.codes[0], Factor::missing);

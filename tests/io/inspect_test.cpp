@@ -28,6 +28,7 @@ TEST(Inspect, TellsFormatsByContent) {
     return inspect(folder.write("file", content));
   };
   EXPECT_EQ(facts("((a,b),c);")["leaves"], 3);
+  EXPECT_EQ(facts(">chr1 first\nACGT\nNN\n")["length_sum"], 6);
   EXPECT_EQ(facts("chr1\t5\t9\n")["length_sum"], 4);
   EXPECT_EQ(facts("chr1\t5\t9\tpeak1\t100\n")["format"], "bed");
   EXPECT_EQ(facts("chr1\t5\t9\tAAACGAGTTACGGCTG-1\t2\n")["format"], "fragments");
@@ -81,7 +82,7 @@ TEST(InspectReference, GivesTheManifestsValues) {
   const Tsv manifest(reference_file("formats/manifest.tsv"));
   ASSERT_GT(manifest.rows(), 90);
   for (Index row = 0; row < manifest.rows(); ++row) {
-    if (manifest.text(row, "format") != "motif" && manifest.text(row, "format") != "fasta") {
+    if (manifest.text(row, "format") != "motif") {
       expect_manifest_row(manifest, row);
     }
   }

@@ -141,6 +141,10 @@ TEST_F(TextFiles, TitlesAreToldFromShortHeaders) {
   EXPECT_THAT(numbers_of("id\t1\t2\na\t1\t5\n").column_names, ElementsAre("1", "2"));
 }
 
+TEST_F(TextFiles, ATypesetMinusIsAMinus) {
+  EXPECT_EQ(numbers_of("id\tx\na\t\u22121.5\n").values(0, 0), -1.5);
+}
+
 TEST_F(TextFiles, BadTablesNameTheLineAndTheValue) {
   EXPECT_THAT([&] { numbers_of("id\tx\na\t1\n\nb\t3 kg\n"); },
               refuses_with("line 4: '3 kg' in column 'x'"));

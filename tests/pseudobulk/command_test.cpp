@@ -87,6 +87,15 @@ TEST_F(PseudobulkCommand, RefusesBadInputAndWritesNothing) {
   EXPECT_TRUE(refused(run("out", {"--donors", folder.write("list", "DONOR01\n")}),
                       {"share no donor", "letter case"}));
   EXPECT_TRUE(refused(run("out", {"--only-cell-type", "NK"}), {"'NK'", "'type1', 'type2'"}));
+  const std::string ages =
+      folder.write("ages", "cell,age\ncell0001,30\ncell0002,41\ncell0003,52 y\n");
+  EXPECT_TRUE(refused(run("out", {"--obs", ages, "--donor-covariate", "age"}),
+                      {"'52 y'", "--categorical"}));
+  const std::string new_build = folder.write("a.vcf", "##contig=<ID=chr1,length=248956422>\n");
+  const std::string old_build = folder.write("a.gtf", "#!genome-build GRCh37.p13\n");
+  EXPECT_TRUE(refused(run_pseudobulk(folder.path("study/rna.h5ad"), old_build, folder.path("out"),
+                                     {"--genotypes", new_build}),
+                      {"GRCh37", "GRCh38"}));
   EXPECT_FALSE(std::filesystem::exists(folder.path("out")));
 }
 

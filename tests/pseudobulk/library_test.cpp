@@ -34,7 +34,7 @@ TEST(Pseudobulk, SortsSamplesAndLeavesOutUnlabelledCells) {
   EXPECT_THAT(result.sums.values(), ElementsAre(9, 10, 3, 4, 6, 8));
   EXPECT_THAT(result.cell_types(), ElementsAre("B", "T"));
   EXPECT_THAT(result.samples[2], ::testing::FieldsAre("T", "7", 2, 14));
-  EXPECT_EQ(context.log().dropped.at("cells_without_donor_or_type"), 1);
+  EXPECT_EQ(context.log().dropped.at("cells_in_no_sample"), 1);
 
   const std::vector<Column> varying = {Column("batch", {1.0, 1.0, 2.0, 1.0, NAN})};
   EXPECT_THAT([&] { donor_metadata(context, donors, varying); },

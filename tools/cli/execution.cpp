@@ -8,6 +8,7 @@
 #include "cellwarp/version.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
+#include "io/genome_build.hpp"
 #include "report.hpp"
 
 namespace cellwarp::cli {
@@ -70,6 +71,7 @@ void execute(Command& command, const Options& options, CommonOptions& common,
     display.line(fmt::format("cellwarp {} {} on {} ({}), threads: {}", version(), about.name,
                              context.device(), context.device_description(), context.threads()));
   }
+  io::require_one_build(options.inputs());
   command.run(run);
   context.throw_if_cancelled();
   if (!run.results) {

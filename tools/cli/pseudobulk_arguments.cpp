@@ -29,6 +29,23 @@ void keep_levels(Factor& types, const std::vector<std::string>& kept) {
   }
 }
 
+/// One bad value, such as `34 y`, would otherwise turn a numeric covariate into categories.
+Column unless_mistyped(Column column) {
+  if (column.is_numeric()) {
+    return column;
+  }
+  std::vector<std::string> words = column.factor().levels;
+  const std::size_t numbers = std::erase_if(
+      words, [](const std::string& level) { return parse_double(level).has_value(); });
+  if (!words.empty() && numbers > words.size()) {
+    fail_input(
+        "the covariate {} is mostly numbers, but holds {}. Correct that, write NA if it is "
+        "missing, or use --categorical",
+        in_quotes(column.name()), list_some(words, 3));
+  }
+  return column;
+}
+
 /// Folders differ in more than letter case, which some file systems ignore, and
 /// none is named like a result file.
 std::vector<SummedCells::CellType> assign_folders(const std::vector<std::string>& names) {
@@ -112,7 +129,7 @@ SummedCells PseudobulkArguments::sum(const Context& context) {
   std::vector<Column> covariates;
   for (const std::string& name : covariate_columns_) {
     if (std::ranges::count(categorical_columns_, name) == 0) {
-      covariates.push_back(dataset.cell_column(name));
+      covariates.push_back(unless_mistyped(dataset.cell_column(name)));
     }
   }
   for (const std::string& name : categorical_columns_) {

@@ -23,6 +23,12 @@ void write_table(Run& run, const std::string& name, const Names& header, Index r
   table.close();
 }
 
+void write_text(Run& run, const std::string& name, std::string_view text) {
+  io::OutputFile file(run.output(name));
+  file.write(text);
+  file.close();
+}
+
 Names joined(Names first, const Names& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -110,12 +116,13 @@ std::string vcf_header(const SimulatedStudy& study, bool with_dosages) {
 }  // namespace
 
 void write_study_basics(Run& run, const SimulatedStudy& study) {
-  write_table(run, "genes.gtf", {}, study.design().genes, [&](Index i, Row& row) {
-    const Gene& gene = study.genes()[i];
-    row.formatted(fmt::format("{}\tcellwarp\tgene\t{}\t{}\t.\t{}\t.\tgene_id \"{}\";",
-                              gene.body.chromosome, gene.body.start + 1, gene.body.end,
-                              gene.minus_strand ? '-' : '+', gene.id));
-  });
+  std::string gtf;
+  for (const Gene& gene : study.genes()) {
+    gtf +=
+        fmt::format("{}\tcellwarp\tgene\t{}\t{}\t.\t{}\t.\tgene_id \"{}\";\n", gene.body.chromosome,
+                    gene.body.start + 1, gene.body.end, gene.minus_strand ? '-' : '+', gene.id);
+  }
+  write_text(run, "genes.gtf", gtf);
   write_donors(run, study);
   write_gene_truth(run, study);
 }
@@ -171,7 +178,7 @@ void write_vcf(Run& run, const SimulatedStudy& study, bool with_dosages) {
 
 void write_plink(Run& run, const SimulatedStudy& study) {
   write_table(run, "genotypes.fam", {}, study.design().donors, [&](Index donor, Row& row) {
-    row.integer(0).text(study.donors()[donor]).formatted("0\t0\t0\t-9");
+    row.integer(0).text(study.donors()[donor]).integer(0).integer(0).integer(0).integer(-9);
   });
   write_table(run, "genotypes.bim", {}, study.design().variants, [&](Index number, Row& row) {
     const SimulatedVariant variant = study.variant(number);
@@ -216,9 +223,7 @@ void write_atac(Run& run, const SimulatedStudy& study, bool compress) {
                       .number(std::log(SimulatedStudy::marker_fold_change));
                 }
               });
-  io::OutputFile tree(run.output("tree.nwk"));
-  tree.write(to_newick(study.tree()));
-  tree.close();
+  write_text(run, "tree.nwk", to_newick(study.tree()));
 
   const std::vector<SimulatedRegion> regions = study.regions(peaks);
   const auto region_name = [](Index i) { return fmt::format("region{}", i + 1); };

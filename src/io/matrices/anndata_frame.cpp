@@ -37,8 +37,19 @@ Factor read_categorical(const Node& codes, const Node& categories) {
       codes.fail(fmt::format("it has the code {}, but there are {} categories. The file is corrupt",
                              code, factor.levels.size()));
     }
-    // Turning a column with gaps into text, as astype(str) does, leaves these in the gaps.
-    if (code != Factor::missing && (factor.levels[code].empty() || factor.levels[code] == "nan")) {
+  }
+  return factor;
+}
+
+/// pandas' astype(str) and R's writers leave these words in a column's gaps. As a category, they
+/// would pool the unlabelled cells into one false donor or cell type.
+Factor with_gaps_as_missing(Factor factor) {
+  std::vector<bool> is_gap;
+  for (const std::string& level : factor.levels) {
+    is_gap.push_back(level.empty() || level == "nan" || level == "NA" || level == "<NA>");
+  }
+  for (std::int32_t& code : factor.codes) {
+    if (code != Factor::missing && is_gap[code]) {
       code = Factor::missing;
     }
   }
@@ -62,7 +73,7 @@ Column read_plain_column(const Node& array, std::string name) {
     array.fail("expected a column with one value for each row");
   }
   if (array.kind() == Node::Kind::text) {
-    return {std::move(name), make_factor(array.strings())};
+    return {std::move(name), with_gaps_as_missing(make_factor(array.strings()))};
   }
   std::vector<double> numbers = array.values<double>();
   if (array.kind() != Node::Kind::booleans) {
@@ -101,15 +112,21 @@ NodePtr AnnDataFrame::old_categories(const std::string& name) const {
   return is_records && uns_ ? uns_->find(name + "_categories") : nullptr;
 }
 
+std::optional<Factor> AnnDataFrame::categories(const Node& node, const std::string& name) const {
+  if (const NodePtr codes = node.find("codes")) {
+    return read_categorical(*codes, *node.get("categories"));
+  }
+  const NodePtr levels = node.kind() == Node::Kind::group ? nullptr : old_categories(name);
+  return levels ? std::optional(read_categorical(node, *levels)) : std::nullopt;
+}
+
 Column AnnDataFrame::column(const std::string& name) const {
   const NodePtr node = table_->get(name);
-  if (node->kind() != Node::Kind::group) {
-    const NodePtr categories = old_categories(name);
-    return categories ? Column(name, read_categorical(*node, *categories))
-                      : read_plain_column(*node, name);
+  if (std::optional<Factor> factor = categories(*node, name)) {
+    return {name, with_gaps_as_missing(std::move(*factor))};
   }
-  if (const NodePtr codes = node->find("codes")) {
-    return {name, read_categorical(*codes, *node->get("categories"))};
+  if (node->kind() != Node::Kind::group) {
+    return read_plain_column(*node, name);
   }
   if (node->find("mask")) {
     return read_nullable(*node, name);
@@ -120,7 +137,8 @@ Column AnnDataFrame::column(const std::string& name) const {
 
 std::vector<std::string> AnnDataFrame::labels(const std::string& name) const {
   const NodePtr node = table_->get(name);
-  return node->find("codes") || old_categories(name) ? column(name).labels() : read_labels(*node);
+  std::optional<Factor> factor = categories(*node, name);
+  return factor ? Column(name, std::move(*factor)).labels() : read_labels(*node);
 }
 
 }  // namespace cellwarp::io

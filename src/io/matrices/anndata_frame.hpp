@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,10 +21,11 @@ class AnnDataFrame {
   const std::vector<std::string>& column_names() const { return column_names_; }
   std::vector<std::string> index() const { return labels(index_name_); }
   Column column(const std::string& name) const;
-  /// Each row's value as text; empty where it is missing.
+  /// Each row's value as a name, which unlike a column's value may be `NA`; empty if missing.
   std::vector<std::string> labels(const std::string& name) const;
 
  private:
+  std::optional<Factor> categories(const Node& node, const std::string& name) const;
   NodePtr old_categories(const std::string& name) const;
 
   NodePtr table_;
