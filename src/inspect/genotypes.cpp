@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "core/fail.hpp"
 #include "core/file.hpp"
@@ -137,7 +138,7 @@ Facts inspect_variant_calls(const Context& context, const fs::path& path, std::s
   const std::unique_ptr<htsFile, decltype(&hts_close)> file(
       hts_hopen(stream.get(), "genotypes", "r"), hts_close);
   if (file) {
-    static_cast<void>(stream.release());  // The file owns it now.
+    std::ignore = stream.release();  // The file owns it now.
   }
   const std::unique_ptr<bcf_hdr_t, decltype(&bcf_hdr_destroy)> header(
       file ? bcf_hdr_read(file.get()) : nullptr, bcf_hdr_destroy);

@@ -1,10 +1,10 @@
 #include "cellwarp/inspect.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_set>
 
+#include "cellwarp/motifs.hpp"
 #include "cellwarp/tree.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -22,14 +22,52 @@ namespace fs = std::filesystem;
 using inspection::Facts;
 using Names = std::vector<std::string>;
 
-/// The first two lines that are not blank, trimmed; empty where there are fewer.
-std::array<std::string, 2> first_lines(const fs::path& path) {
-  std::array<std::string, 2> first;
+/// The first five lines that are not blank, trimmed.
+Names first_lines(const fs::path& path) {
+  Names first;
   io::LineReader lines(path);
-  for (std::string_view line; first[1].empty() && lines.next(line);) {
-    first[first[0].empty() ? 0 : 1] = trim(line);
+  for (std::string_view line; first.size() < 5 && lines.next(line);) {
+    if (!trim(line).empty()) {
+      first.emplace_back(trim(line));
+    }
+  }
+  if (first.empty()) {
+    fail_input("{} is empty", path.string());
   }
   return first;
+}
+
+/// Wider than a BED file of numbers would be.
+bool is_row_of_counts(std::string_view line) {
+  constexpr Index shortest_motif = 5;
+  Index counts = 0;
+  for (; !line.empty(); ++counts) {
+    if (!parse_double(take_word(line))) {
+      return false;
+    }
+  }
+  return counts >= shortest_motif;
+}
+
+/// MEME, JASPAR, or JASPAR's four bare rows.
+bool starts_like_motifs(const Names& lines) {
+  const bool is_jaspar =
+      lines.size() > 1 && lines[0].starts_with('>') && std::ranges::any_of(lines[1], is_digit);
+  return lines[0].starts_with("MEME version") || is_jaspar ||
+         (lines.size() == 4 && std::ranges::all_of(lines, is_row_of_counts));
+}
+
+Facts inspect_motifs(const fs::path& path) {
+  Names factors;
+  Names consensus;
+  for (const Motif& motif : read_motifs(path)) {
+    factors.push_back(motif.factor);
+    std::string& bases = consensus.emplace_back();
+    for (const BaseValues& counts : motif.counts) {
+      bases += "ACGT"[std::ranges::max_element(counts) - counts.begin()];
+    }
+  }
+  return {{"format", "motif"}, {"motifs", factors}, {"consensus", consensus}};
 }
 
 Facts inspect_fasta(const fs::path& path) {
@@ -176,11 +214,14 @@ std::vector<FileFact> inspect(const Context& context, const fs::path& path,
   if (!options.layer.empty()) {
     fail_input("{} has no elements to choose from. Leave out --element", path.string());
   }
-  const auto [first, second] = first_lines(path);
-  if (first.starts_with('>') && std::ranges::none_of(second, is_digit)) {
+  const Names lines = first_lines(path);
+  if (starts_like_motifs(lines)) {
+    return inspect_motifs(path);
+  }
+  if (lines[0].starts_with('>')) {
     return inspect_fasta(path);
   }
-  if (first.starts_with('(') || first.starts_with('[')) {
+  if (lines[0].starts_with('(') || lines[0].starts_with('[')) {
     return inspect_tree(path);
   }
   if (io::is_gtf(path)) {

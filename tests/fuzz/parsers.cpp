@@ -10,6 +10,7 @@
 
 #include "cellwarp/formula.hpp"
 #include "cellwarp/genome.hpp"
+#include "cellwarp/motifs.hpp"
 #include "cellwarp/tree.hpp"
 #include "core/text.hpp"
 #include "io/arrays/node.hpp"
@@ -22,6 +23,7 @@ namespace {
 
 /// A file in the working folder, which tools/fuzz makes for each run.
 std::string file_of(const std::string& name, std::string_view content) {
+  std::filesystem::remove(name);  // Overwriting would make some file systems flush it to disk.
   std::ofstream(name, std::ios::binary) << content;
   return name;
 }
@@ -67,6 +69,7 @@ const std::map<std::string, Target> targets = {
     {"formula", [](std::string_view input) { Formula{std::string(input)}; }},
     {"genes", [](std::string_view input) { read_genes(file_of("genes", input)); }},
     {"matrix_market", fuzz_matrix_market},
+    {"motifs", [](std::string_view input) { read_motifs(file_of("motifs", input)); }},
     {"newick", [](std::string_view input) { to_newick(parse_newick(input)); }},
     {"pgen", fuzz_pgen},
     {"table", [](std::string_view input) { io::read_metadata(file_of("table", input)); }},

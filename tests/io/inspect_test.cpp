@@ -29,6 +29,7 @@ TEST(Inspect, TellsFormatsByContent) {
   };
   EXPECT_EQ(facts("((a,b),c);")["leaves"], 3);
   EXPECT_EQ(facts(">chr1 first\nACGT\nNN\n")["length_sum"], 6);
+  EXPECT_EQ(facts(">M1 SRF\nA [ 9 0 ]\nC [ 0 1 ]\nG [ 0 8 ]\nT [ 1 0 ]\n")["consensus"][0], "AG");
   EXPECT_EQ(facts("chr1\t5\t9\n")["length_sum"], 4);
   EXPECT_EQ(facts("chr1\t5\t9\tpeak1\t100\n")["format"], "bed");
   EXPECT_EQ(facts("chr1\t5\t9\tAAACGAGTTACGGCTG-1\t2\n")["format"], "fragments");
@@ -82,9 +83,7 @@ TEST(InspectReference, GivesTheManifestsValues) {
   const Tsv manifest(reference_file("formats/manifest.tsv"));
   ASSERT_GT(manifest.rows(), 90);
   for (Index row = 0; row < manifest.rows(); ++row) {
-    if (manifest.text(row, "format") != "motif") {
-      expect_manifest_row(manifest, row);
-    }
+    expect_manifest_row(manifest, row);
   }
 }
 
