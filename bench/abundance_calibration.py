@@ -99,7 +99,7 @@ def draw_from_prior(
         sigma = np.abs(random.normal(0, by_column(2, 1)))
         scales = np.tile(sigma, (len(nodes), 1))
         if prior == "horseshoe":
-            sigma = random.lognormal(np.log(by_column(1, 0.25)), by_column(0.5, 0.35))
+            sigma = random.lognormal(np.log(by_column(1, 0.07)), by_column(0.5, 0.35))
             raw = sigma * np.abs(random.standard_cauchy(scales.shape))
             scales = raw / np.hypot(1, raw / by_column(10, 5))
         effects[nodes] = scales * (random.normal(size=(len(nodes), root.shape[1])) @ root.T)
@@ -232,7 +232,7 @@ def neighborhoods_once(
 
 
 def check_neighborhoods(runner: Runner) -> None:
-    """Each pair of figures is for the test against the total and that against the parent."""
+    """Each three figures are for pval, pval_parent and milo_pval."""
     designs = [(f"{n} samples", Design.groups(n), 1.0) for n in (6, 20, 100)]
     designs += [("10 pairs", Design.paired(10), 1.0), ("20, depth 4:1", Design.groups(20), 4.0)]
     print_row("Design", "p < 0.05", "p < 0.001", "Runs with a call")
@@ -240,20 +240,20 @@ def check_neighborhoods(runner: Runner) -> None:
         rates = []
         for seed in range(runner.runs):
             rows = neighborhoods_once(runner, design, 6000, depth_ratio, 0, seed)
-            for suffix in ("", "_parent"):
-                p, fdr = numbers(rows, "pval" + suffix), numbers(rows, "fdr" + suffix)
+            for column in ("{}", "{}_parent", "milo_{}"):
+                p, fdr = (numbers(rows, column.format(name)) for name in ("pval", "fdr"))
                 rates.append([np.mean(p < 0.05), np.mean(p < 0.001), np.any(fdr <= 0.05)])
-        pairs = np.reshape(rates, (-1, 2, 3)).mean(axis=0).T
-        print_row(name, *(f"{total:.4f}, {parent:.4f}" for total, parent in pairs))
+        means = np.reshape(rates, (-1, 3, 3)).mean(axis=0).T
+        print_row(name, *(", ".join(f"{rate:.4f}" for rate in three) for three in means))
 
     print_row("Design", "Median, largest difference from edgeR: log10 p", "lfc", "Calls, edgeR's")
     for name, design, depth_ratio in designs:
         rows = neighborhoods_once(runner, design, 20_000, depth_ratio, 1.5, 0)
         if (edger := run_edger(runner.folder, runner.out, design)) is None:
             return
-        p = np.abs(numbers(rows, "log10_pval") - np.log10(numbers(edger, "PValue")))
-        lfc = np.abs(numbers(rows, "lfc") - np.log(2) * numbers(edger, "logFC"))
-        calls = (np.sum(numbers(rows, "pval") < 1e-3), np.sum(numbers(edger, "PValue") < 1e-3))
+        p = np.abs(numbers(rows, "milo_log10_pval") - np.log10(numbers(edger, "PValue")))
+        lfc = np.abs(numbers(rows, "milo_lfc") - np.log(2) * numbers(edger, "logFC"))
+        calls = (np.sum(numbers(rows, "milo_pval") < 1e-3), np.sum(numbers(edger, "PValue") < 1e-3))
         differences = (f"{np.median(values):.4f}, {values.max():.3f}" for values in (p, lfc))
         print_row(name, *differences, f"{calls[0]}, {calls[1]}")
 

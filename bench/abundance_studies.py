@@ -24,7 +24,7 @@ seconds <- system.time({
   y <- estimateDisp(calcNormFactors(DGEList(counts), method = "TMM"), design)
   test <- glmQLFTest(glmQLFit(y, design, robust = TRUE), coef = ncol(design))$table
 })[["elapsed"]]
-write.table(cbind(test, seconds), "edger.tsv", sep = "\t", quote = FALSE, row.names = FALSE)
+write.table(cbind(test, seconds), "edger.tsv", sep = intToUtf8(9), quote = FALSE, row.names = FALSE)
 """
 
 

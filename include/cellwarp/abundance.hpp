@@ -50,7 +50,7 @@ enum class AbundancePrior {
 struct AbundanceOptions {
   AbundancePrior prior = AbundancePrior::horseshoe;
   /// With the horseshoe, the prior median of each level's scale of log fold changes.
-  double effect_scale = 0.25;
+  double effect_scale = 0.07;
   /// Reported after the contrast that each covariate has by default.
   std::vector<AbundanceContrast> contrasts;
   /// A log fold change smaller than this counts as no change.

@@ -64,10 +64,12 @@ struct NeighborhoodTest {
 
 struct NeighborhoodTests {
   std::string hypothesis;
-  /// Of each neighbourhood's share of all cells.
+  /// Of each neighbourhood's share of all cells, relative to the typical region's.
   std::vector<NeighborhoodTest> versus_total;
   /// With a tree: of its share of its node.
   std::vector<NeighborhoodTest> versus_parent;
+  /// As `versus_total`, with Milo's normalisation, which mistakes unequal depth for an effect.
+  std::vector<NeighborhoodTest> milo;
 };
 
 struct NeighborhoodResult {

@@ -5,21 +5,18 @@
 #include <numeric>
 
 #include "abundance/neighborhood_cover.hpp"
+#include "abundance/sample_sizes.hpp"
 #include "abundance/test_design.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
-#include "pseudobulk/normalization.hpp"
 #include "stats/false_discovery.hpp"
 #include "stats/quasi_likelihood.hpp"
 
 namespace cellwarp {
 namespace abundance {
 namespace {
-
-/// The size of a sample that has none of the cells in question. It then has no influence.
-constexpr double no_cells = 1e-6;
 
 void validate(const NeighborhoodStudy& study, const NeighborhoodOptions& options) {
   if (options.dimensions < 1 || !(options.sampled_share > 0 && options.sampled_share <= 1) ||
@@ -133,32 +130,6 @@ Matrix<float> count_members(const NeighborhoodStudy& study,
   return counts;
 }
 
-/// One row: each sample's sum over the neighbourhoods, times its TMM factor.
-Matrix<double> normalised_log_sizes(const Context& context, const Matrix<float>& counts) {
-  Matrix<double> by_sample(counts.cols(), counts.rows());
-  std::vector<Library> libraries;
-  std::vector<Index> samples;
-  for (Index sample = 0; sample < counts.cols(); ++sample) {
-    double size = 0;
-    for (Index i = 0; i < counts.rows(); ++i) {
-      size += by_sample(sample, i) = counts(i, sample);
-    }
-    if (size > 0) {
-      libraries.push_back({by_sample.row(sample), size});
-      samples.push_back(sample);
-    }
-  }
-  if (libraries.empty()) {
-    fail_input("no neighbourhood holds a cell of the samples; sample a larger share of the cells");
-  }
-  const std::vector<double> factors = tmm_factors(context, libraries);
-  Matrix<double> log_sizes(1, counts.cols(), std::log(no_cells));
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    log_sizes(0, samples[i]) = std::log(libraries[i].size * factors[i]);
-  }
-  return log_sizes;
-}
-
 /// Neighbourhoods x rows of the design: the cells under each neighbourhood's node.
 Matrix<double> log_node_sizes(const NeighborhoodStudy& study,
                               std::span<const Neighborhood> neighborhoods,
@@ -257,8 +228,11 @@ NeighborhoodResult test_neighborhoods(const Context& context, const Neighborhood
   const Stage fitting(context, "fit");
   for (const auto& [name, design] : designs) {
     Matrix<float> counts = count_members(study, neighborhoods, design.row_of_sample, false);
+    const Matrix<double> log_sizes = pooled_log_sizes(context, counts, points, neighborhoods);
     result.tests.push_back(
-        {name, run_tests(context, design, counts, normalised_log_sizes(context, counts), weights)});
+        {.hypothesis = name,
+         .versus_total = run_tests(context, design, counts, log_sizes, weights),
+         .milo = run_tests(context, design, counts, tmm_log_sizes(context, counts), weights)});
     if (study.tree) {
       counts = count_members(study, neighborhoods, design.row_of_sample, true);
       result.tests.back().versus_parent =

@@ -108,11 +108,18 @@ TEST(Neighborhoods, BelongToTheDeepestNodeWithMostOfTheirCells) {
             5 * (nodes_of_first_cloud["P0"] + nodes_of_first_cloud["P1"]));
 }
 
-void expect_calibration(const SampleDesign& design) {
+/// Each case keeps one in `thinning` of its cells.
+void expect_calibration(const SampleDesign& design, Index thinning = 1) {
   constexpr int runs = 20;
   std::vector<NeighborhoodTests> results;
   for (int run = 0; run < runs; ++run) {
-    results.push_back(test_neighborhoods(cpu(), cell_study(design, 0, 150, run)).tests[0]);
+    NeighborhoodStudy study = cell_study(design, 0, 150, run);
+    for (Index cell = 0; cell < study.latent.rows(); ++cell) {
+      if (design.values(study.sample_of_cell[cell], 0) == 1 && cell % thinning != 0) {
+        study.sample_of_cell[cell] = -1;
+      }
+    }
+    results.push_back(test_neighborhoods(cpu(), study).tests[0]);
   }
   for (const auto kind : {&NeighborhoodTests::versus_total, &NeighborhoodTests::versus_parent}) {
     double tests = 0;
@@ -135,6 +142,10 @@ void expect_calibration(const SampleDesign& design) {
 
 TEST(Neighborhoods, AreCalibratedOnNullData) {
   expect_calibration(case_control_design(12));
+}
+
+TEST(Neighborhoods, AreCalibratedWhenOneGroupHasFewerCells) {
+  expect_calibration(case_control_design(12), 4);
 }
 
 TEST(Neighborhoods, AreCalibratedWithinAndBetweenDonors) {
@@ -173,7 +184,7 @@ TEST(Neighborhoods, TestSeveralCoefficientsAtOnce) {
 class NeighborhoodsOnDevice : public DeviceTest {};
 
 TEST_P(NeighborhoodsOnDevice, FindAPlantedChangeWhichItsParentExplains) {
-  const NeighborhoodStudy study = cell_study(case_control_design(12), 2.5, 120, 3);
+  const NeighborhoodStudy study = cell_study(case_control_design(12), 2.5, 250, 3);
   const NeighborhoodResult result = test_neighborhoods(context(), study);
   const NeighborhoodResult expected =
       test_neighborhoods(Context({.device = "cpu", .threads = 3}), study);

@@ -106,8 +106,10 @@ void add_test(const NeighborhoodTest& test, Row& row) {
 
 void write_tests(Run& run, const NeighborhoodStudy& study, std::span<const std::string> names,
                  const NeighborhoodResult& result) {
-  std::vector<std::string> header = {"index_cell", "test", "cells",      "radius", "lfc",
-                                     "F",          "pval", "log10_pval", "fdr"};
+  std::vector<std::string> header = {
+      "index_cell", "test",      "cells",           "radius",  "lfc",
+      "F",          "pval",      "log10_pval",      "fdr",     "milo_lfc",
+      "milo_F",     "milo_pval", "milo_log10_pval", "milo_fdr"};
   if (study.tree) {
     header.insert(header.end(), {"level", "node", "node_share", "lfc_parent", "F_parent",
                                  "pval_parent", "log10_pval_parent", "fdr_parent"});
@@ -119,6 +121,7 @@ void write_tests(Run& run, const NeighborhoodStudy& study, std::span<const std::
       row.text(names[i]).text(tests.hypothesis);
       row.integer(std::ssize(neighborhood.cells)).number(neighborhood.radius);
       add_test(tests.versus_total[i], row);
+      add_test(tests.milo[i], row);
       if (study.tree) {
         const PopulationTree::Node& node = (*study.tree)[neighborhood.node];
         row.integer(node.level).text(node.name).number(neighborhood.node_share);
