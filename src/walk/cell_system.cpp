@@ -70,16 +70,16 @@ void CellSystem::report_steps(Index done) const {
 void CellSystem::solve(DeviceMatrix<const float> b, DeviceMatrix<float> x) const {
   for (Index first = 0; first < b.cols(); first += panel_width) {
     const Index width = std::min(panel_width, b.cols() - first);
-    DeviceBuffer<float> panel = to_panel(b.col_range(first, width));
+    const DeviceBuffer<float> panel = to_panel(b.col_range(first, width));
     sparse_.apply(panel.matrix(), {}, panel.matrix(), {.row_scale = inverse_degrees_.span()});
     const std::optional<DeviceSparse> weights = graph_.sparse_weights();
-    from_panel(weights ? solve_by_relaxation(*weights, std::move(panel))
-                       : solve_by_products(std::move(panel)),
-               x.col_range(first, width));
+    const DeviceBuffer<float> solution =
+        weights ? solve_by_relaxation(*weights, panel) : solve_by_products(panel);
+    from_panel(solution, x.col_range(first, width));
   }
 }
 
-DeviceBuffer<float> CellSystem::solve_by_products(DeviceBuffer<float> right_side) const {
+DeviceBuffer<float> CellSystem::solve_by_products(const DeviceBuffer<float>& right_side) const {
   DeviceBuffer<float> current(context_.backend(), right_side.rows(), right_side.cols());
   DeviceBuffer<float> previous(context_.backend(), right_side.rows(), right_side.cols());
   sparse_.apply(right_side.matrix(), {}, current.matrix(), {.scale = static_cast<float>(gain_)});
@@ -100,7 +100,7 @@ DeviceBuffer<float> CellSystem::solve_by_products(DeviceBuffer<float> right_side
 
 // The same iteration, in terms of the residual and of the difference x_{k+1} - x_k.
 DeviceBuffer<float> CellSystem::solve_by_relaxation(const DeviceSparse& weights,
-                                                    DeviceBuffer<float> right_side) const {
+                                                    const DeviceBuffer<float>& right_side) const {
   DeviceBuffer<float> solution(context_.backend(), right_side.rows(), right_side.cols());
   DeviceBuffer<PackedPair> direction(context_.backend(), right_side.rows(), right_side.cols() / 2);
   DeviceBuffer<PackedPair> next(context_.backend(), direction.rows(), direction.cols());

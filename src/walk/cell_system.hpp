@@ -28,10 +28,10 @@ class CellSystem {
   DeviceBuffer<float> to_panel(DeviceMatrix<const float> by_cell) const;
   void from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float> by_cell) const;
   void report_steps(Index done) const;
-  /// Both take b / D as a panel, and return the solution as one.
-  DeviceBuffer<float> solve_by_products(DeviceBuffer<float> right_side) const;
+  /// Both take b / D as a panel, which they may overwrite, and return the solution as one.
+  DeviceBuffer<float> solve_by_products(const DeviceBuffer<float>& right_side) const;
   DeviceBuffer<float> solve_by_relaxation(const DeviceSparse& weights,
-                                          DeviceBuffer<float> right_side) const;
+                                          const DeviceBuffer<float>& right_side) const;
 
   const Context& context_;
   const CellGraph& graph_;

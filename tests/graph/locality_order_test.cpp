@@ -61,7 +61,7 @@ TEST(BinaryMatrix, TransposeListsTheRowsOfEachColumn) {
   const SparseMatrix sets = random_sparse_counts(30, 2 * band_width + 5, 0.1, 1, Random(1));
   const BinaryMatrix columns = transpose(2, to_binary_blocks(2, sets)[0]);
   std::vector<std::vector<std::uint16_t>> expected(sets.cols);
-  for (std::uint16_t row = 0; row < sets.rows(); ++row) {
+  for (Index row = 0; row < sets.rows(); ++row) {
     for (const std::int32_t col : sets.view().row_indices(row)) {
       expected[col].push_back(row);
     }

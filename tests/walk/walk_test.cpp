@@ -179,6 +179,24 @@ TEST(Walk, LeavesACellWithoutCountsUnlabelledAndTheOthersAsTheyWere) {
   }
 }
 
+TEST(Walk, CopesWithTwoCellsThatAreEqualOrShareNothing) {
+  for (const std::int32_t second_peak : {1, 2}) {
+    TinyStudy study;
+    study.data.label_sets[0].markers.push_back({"a", "B", 0.5});
+    study.data.regions = {{"only", "a", {"chr1", 4800, 4801}}};
+    study.data.label_sets[0].tree = parse_newick("(A,B);");
+    const MemoryCounts counts(SparseMatrix{3, {0, 1, 2}, {1, second_peak}, {1, 1}}, Axis::cells);
+    study.data.counts = &counts;
+    for (const CellGraphKind graph :
+         {CellGraphKind::jaccard, CellGraphKind::factored, CellGraphKind::knn}) {
+      const WalkResult result = walk(cpu(), study.data, {.graph = graph});
+      EXPECT_THAT(result.cells.scores.values(), ::testing::Each(::testing::Le(1.001F)));
+      EXPECT_EQ(result.regions.labels[0].label, broad_label);
+      EXPECT_EQ(result.regions.labels[0].tree_top, no_label);
+    }
+  }
+}
+
 TEST(Walk, CountsAndNamesWhatItCannotUse) {
   PlantedStudy study;
   LabelSet& set = study.data.label_sets[0];
