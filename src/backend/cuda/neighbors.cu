@@ -19,7 +19,7 @@ struct Bulk {
 };
 
 double quantile(std::vector<double>& values, double share) {
-  const auto rank = values.begin() + static_cast<Index>(share * (values.size() - 1) + 0.5);
+  const auto rank = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
   std::nth_element(values.begin(), rank, values.end());
   return *rank;
 }
