@@ -28,6 +28,10 @@ def cases(study, walk_inputs, eqtl_inputs):
         "pseudobulk": ([rna], by_donor),
         "walk": ([study / "atac.h5ad"], walk_inputs),
         "abundance tree": ([], shares | {"population": "cell_type", "min_ess": 100}),
+        "de": (
+            [rna],
+            {"formula": "~ condition + (1|donor)", "test": "condition", "by": "cell_type"},
+        ),
         "eqtl cells": ([], {"genotypes": eqtl_inputs["genotypes"], "cells": rna} | by_donor | near),
         **{
             f"eqtl {mode}": ([], eqtl_inputs | near | {"mode": mode})
@@ -138,6 +142,27 @@ def test_labels_are_stored_and_find_the_planted_types(study, walk_inputs, tmp_pa
     atac.write_h5ad(tmp_path / "saved.h5ad")
     assert (atac.obs["tree_label"].astype(str) == atac.obs["cell_type"].astype(str)).mean() > 0.9
     assert {"type1", "type2", "type3"} < set(atac.obsm["tree"])
+
+
+@pytest.mark.parametrize("by", [None, "cell_type"])
+def test_differential_expression_is_stored_as_ranked_groups(rna, tmp_path, by):
+    results = cw.tl.de(rna, formula="~ condition + (1|donor)", test="condition", by=by)
+    rna.write_h5ad(tmp_path / "saved.h5ad")
+    stored = anndata.read_h5ad(tmp_path / "saved.h5ad").uns["de"]
+    group, genes = ("type2", results.groups["type2"].genes) if by else ("condition", results.genes)
+    np.testing.assert_array_equal(stored["pvals_adj"][group], genes["fdr"][stored["names"][group]])
+    assert stored["logfoldchanges"][group][0] > 0
+    assert stored["scores"][group][0] == np.nanmax(stored["scores"][group])
+
+
+def test_scanpy_reads_what_is_stored(rna):
+    scanpy = pytest.importorskip("scanpy", reason="scanpy is not installed")
+    results = cw.tl.de(rna, formula="~ condition + (1|donor)", test="condition")
+    table = scanpy.get.rank_genes_groups_df(rna, None, key="de", pval_cutoff=0.05)
+    assert set(table["names"]) == set(results.genes.query("fdr < 0.05").index) != set()
+    cw.tl.knn(rna, latent="X_pca")
+    scanpy.tl.diffmap(rna, n_comps=3)
+    assert np.isfinite(rna.obsm["X_diffmap"]).all()
 
 
 def test_nothing_is_stored_unless_in_place(rna):

@@ -1,5 +1,6 @@
 """What each figure shows."""
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +93,33 @@ def test_the_forest_has_a_row_for_each_population_of_an_uneven_tree(rna, tmp_pat
     drawn = points(cw.pl.predictive_checks(results).axes[1])
     np.testing.assert_array_equal(drawn, checks[["replicated", "observed"]])
     assert cw.write_report(results).read_text().count("<img") == 3
+
+
+def regions_of_individuals(seed):
+    """Genes 0 to 4 rise with `x` within individuals and fall with it between them; 5 to 14 rise."""
+    random = np.random.default_rng(seed)
+    individual, sample = np.repeat(np.arange(16), 4 * 40), np.repeat(np.arange(64), 40)
+    between, within = random.normal(size=16)[individual], random.normal(size=64)[sample]
+    logs = random.normal(scale=0.1, size=(64, 80))[sample]
+    logs[:, :5] += 0.6 * (within - between)[:, None]
+    logs[:, 5:15] += 0.4 * (within + between)[:, None]
+    obs = pd.DataFrame({"individual": individual, "sample": sample}).astype(str)
+    obs = obs.assign(x=within + between, depth=1000.0).rename(index=str)
+    return anndata.AnnData(random.poisson(np.exp(logs)).astype(np.float32), obs)
+
+
+def test_volcano_reversals_and_concordance(tmp_path):
+    model = {"formula": "~ x + (1|individual/sample)", "test": "x", "library_size": "depth"}
+    a, b = (cw.tl.de(regions_of_individuals(seed), split=True, **model) for seed in (1, 2))
+
+    rising = cw.pl.volcano(a).axes[0].collections[2].get_offsets()
+    assert sorted(rising[:, 0]) == sorted(a.genes.query("fdr <= 0.05 and log2fc > 0")["log2fc"])
+    between, within = cw.pl.within_between(a).axes[0].collections[1].get_offsets().T
+    assert len(between) == 5 and (between < 0).all() and (within > 0).all()
+    compared = cw.tl.concordance(a, b.genes)
+    agreeing = cw.pl.concordance(compared).axes[0].collections[2].get_offsets()
+    assert len(agreeing) == compared.found["same_sign"] >= 10
+
+    assert cw.write_report(a, tmp_path / "a.html").read_text().count("<img") == 3
+    assert model["formula"] in (tmp_path / "a.html").read_text()
+    assert cw.write_report(compared, tmp_path / "c.html").read_text().count("<img") == 1

@@ -109,3 +109,35 @@ def store_walk(data: Any, results: Results, key: str) -> None:
     adata.uns[key] = _record(results)
     _add_cell_matrix(adata, key, results.cell_scores)
     _add_columns(adata.obs, results.cells, key)
+
+
+def store_de(data: Any, results: Results, key: str) -> None:
+    """As `rank_genes_groups` does, with a field for each cell type, or else one for the test."""
+    if (adata := _analysed_part(data, results)) is None:
+        return
+    options, genes = results.run["options"], results.genes
+    groups = dict(list(genes.groupby("cell_type"))) if options["by"] else {options["test"]: genes}
+    ranked = {}
+    for group, table in groups.items():
+        scores = -table["log10_pval"] * np.sign(table["log2fc"])
+        ranked[str(group)] = (
+            table.assign(scores=scores).sort_values("scores", ascending=False).reset_index()
+        )
+
+    record = _record(results)
+    record["params"] |= {
+        "groupby": options["by"] or options["test"],
+        "reference": options["formula"],
+    }
+    record["params"] |= {"method": options["model"], "use_raw": False}
+    fields = {
+        "names": "gene",
+        "scores": "scores",
+        "logfoldchanges": "log2fc",
+        "pvals": "pval",
+        "pvals_adj": "fdr",
+    }
+    for field, column in fields.items():
+        columns = {group: table[column].to_numpy() for group, table in ranked.items()}
+        record[field] = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    adata.uns[key] = record

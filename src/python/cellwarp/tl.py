@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "abundance",
+    "concordance",
+    "de",
     "embed",
     "eqtl",
     "esnp_alleles",
@@ -259,6 +261,52 @@ def abundance(**options: Unpack[keywords.AbundanceKeywords]) -> Results:
     `neighborhoods` and `neighborhood_cells`.
     """
     return run_command("abundance", [], options)
+
+
+@with_options_of("de")
+def de(
+    data: Input,
+    *,
+    key_added: str = "de",
+    inplace: bool = True,
+    **options: Unpack[keywords.DeKeywords],
+) -> Results:
+    """Tests each gene for differential expression, with a mixed model across samples.
+
+    Parameters
+    ----------
+    data
+        Cells x genes, whose metadata has the variables of `formula`.
+    key_added
+        The name in `uns` under which `scanpy.get.rank_genes_groups_df` finds the results.
+    inplace
+        Whether to store the results in an AnnData.
+
+    Returns
+    -------
+    The tables `genes` and `samples`, and the dict `design`. With `by`, `results.groups` has them
+    for each cell type.
+    """
+    results = run_command("de", [data], options)
+    if inplace:
+        _storing.store_de(data, results, key_added)
+    return results
+
+
+@with_options_of("concordance")
+def concordance(a: Input, b: Input, **options: Unpack[keywords.ConcordanceKeywords]) -> Results:
+    """Compares two results of `de`: their overlap, and their agreement in direction.
+
+    Parameters
+    ----------
+    a, b
+        Each is `Results`, their folder, or their table `genes`.
+
+    Returns
+    -------
+    The tables `concordance` and `shared_genes`.
+    """
+    return run_command("concordance", [a, b], options)
 
 
 @with_options_of("simulate")

@@ -134,6 +134,16 @@ def _abundance_model(options: Options) -> str:
     )
 
 
+def _de_model(options: Options) -> str:
+    kind = (
+        "hurdle model of detection and level"
+        if options["model"] == "hurdle"
+        else "negative binomial"
+    )
+    scope = f", in each level of {options['by']} on its own" if options["by"] else ""
+    return f"Each gene was fitted by a {kind} with {options['formula']}{scope}, and {options['test']} was tested."
+
+
 QQ = Plot("genes", pl.qq, "The genes' p-values. Without any effect they would follow the line.")
 
 CONTENTS = {
@@ -229,6 +239,43 @@ CONTENTS = {
                 _strongest("test node cells lfc pval fdr"),
                 "Strongest neighbourhoods",
             ),
+        ],
+    ),
+    "de": Contents(
+        "Differential expression",
+        _de_model,
+        [
+            Plot("genes", pl.volcano, "Each gene's change, and the evidence for it."),
+            QQ,
+            Plot(
+                "genes",
+                pl.within_between,
+                "In the shaded quadrants a gene's two slopes have opposite signs.",
+            ),
+        ],
+        [
+            Listing(
+                "genes",
+                _strongest("cell_type log2fc ci_low ci_high pval fdr reversal"),
+                "Strongest genes",
+            )
+        ],
+    ),
+    "concordance": Contents(
+        "Concordance of two datasets",
+        plots=[
+            Plot("shared_genes", pl.concordance, "Genes significant in both should agree in sign.")
+        ],
+        listings=[
+            Listing(
+                "concordance",
+                _strongest(
+                    "cell_type n_genes sig_A sig_B sig_both expected_both overlap_p agreement rank_correlation",
+                    by="log10_overlap_p",
+                ),
+                "Overlap of the significant genes",
+                most=100,
+            )
         ],
     ),
     "walk": Contents(
