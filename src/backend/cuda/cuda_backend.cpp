@@ -129,6 +129,7 @@ void* CudaBackend::allocate_on(cudaStream_t stream, std::size_t bytes) {
   if (bytes == 0) {
     return nullptr;
   }
+  const auto timed = profiled("allocate");
   void* memory = nullptr;
   cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), stream);
   if (status == cudaErrorMemoryAllocation) {
@@ -155,6 +156,7 @@ void* CudaBackend::allocate_from_host(const void* source, const CopyShape& shape
   activate();
   void* target = allocate_on(upload_stream_.get(), shape.rows * shape.row_bytes);
   try {
+    const auto timed = profiled("upload");
     enqueue_copy(source, target, shape, cudaMemcpyHostToDevice, upload_stream_.get());
     // The host waits for the copy alone; kernels already queued keep running beside it.
     check(cudaStreamSynchronize(upload_stream_.get()), "uploading to the GPU");
@@ -173,22 +175,26 @@ void CudaBackend::release(void* memory) noexcept {
 }
 
 void CudaBackend::upload(const void* source, void* target, const CopyShape& shape) {
+  const auto timed = profiled("upload");
   enqueue_copy(source, target, shape, cudaMemcpyHostToDevice, stream());
   // The caller may reuse the source at once, even if it is pinned memory.
   synchronize();
 }
 
 void CudaBackend::download(const void* source, void* target, const CopyShape& shape) {
+  const auto timed = profiled("download");
   enqueue_copy(source, target, shape, cudaMemcpyDeviceToHost, stream());
   synchronize();
 }
 
 void CudaBackend::copy(const void* source, void* target, const CopyShape& shape) {
+  const auto timed = profiled("copy");
   enqueue_copy(source, target, shape, cudaMemcpyDeviceToDevice, stream());
 }
 
 void CudaBackend::zero(void* target, std::size_t bytes) {
   if (bytes > 0) {
+    const auto timed = profiled("zero");
     check(cudaMemsetAsync(target, 0, bytes, stream()), "clearing GPU memory");
   }
 }

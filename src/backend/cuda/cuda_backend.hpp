@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "backend/backend.hpp"
+#include "backend/cuda/profile.hpp"
 
 namespace cellwarp::gpu {
 
@@ -20,6 +21,10 @@ class CudaBackend final : public Backend {
   /// The stream for kernels. Also makes this GPU the calling thread's current one.
   cudaStream_t stream() const;
   const cudaDeviceProp& properties() const { return properties_; }
+  /// Keep the result for the length of a call, so that a profile can time it.
+  [[nodiscard]] Profile::Scope profiled(const char* name) const {
+    return {profile_, stream(), name};
+  }
   /// cuBLAS and cuSPARSE.
   Libraries& libraries() { return *libraries_; }
 
@@ -50,6 +55,7 @@ class CudaBackend final : public Backend {
   Stream compute_stream_{nullptr, cudaStreamDestroy};
   Stream upload_stream_{nullptr, cudaStreamDestroy};
   std::unique_ptr<Libraries> libraries_;
+  mutable Profile profile_;
 };
 
 /// The number of GPUs. Throws DeviceError if there is none.

@@ -47,6 +47,7 @@ void launch(const CudaBackend& backend, const char* name, void (*kernel)(Paramet
     throw DeviceError(std::string(name) + " needs more blocks than a GPU can launch");
   }
 
+  const auto timed = backend.profiled(name);
   cudaStream_t stream = backend.stream();
   if (shape.shared_bytes > 0) {
     // Beyond 48 KiB, static and dynamic together, a kernel has to ask.

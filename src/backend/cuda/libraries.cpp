@@ -97,6 +97,7 @@ void Libraries::multiply(DeviceMatrix<const T> a, DeviceMatrix<const T> b, Devic
   if (c.empty()) {
     return;
   }
+  const auto timed = backend_.profiled("cuBLAS gemm");
   const auto scale = static_cast<T>(form.scale);
   const auto keep = static_cast<T>(form.keep);
   // cuBLAS is column-major, so it sees each matrix transposed, and computes c' = op(b)' op(a)'.
@@ -126,6 +127,7 @@ void Libraries::multiply_slices(DeviceMatrix<const float> a, DeviceMatrix<const 
   const float one = 1;
   const float zero = 0;
   if (whole > 0) {
+    const auto timed = backend_.profiled("cuBLAS batched gemm");
     check(cublasSgemmStridedBatched_64(
               cublas(), CUBLAS_OP_N, CUBLAS_OP_T, b.cols(), a.cols(), slice_rows, &one, b.data(),
               b.stride(), slice_rows * b.stride(), a.data(), a.stride(), slice_rows * a.stride(),
@@ -146,6 +148,7 @@ void Libraries::multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> o
   constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   const float scale = 1;
   const float keep = 0;
+  const auto timed = backend_.profiled("cuSPARSE SpMM");
   const auto left = describe_sparse(a, offsets);
   const auto right = describe_dense(b);
   const auto result = describe_dense(c);
