@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(cellwarp VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "An engine for single-cell genomics")
 
 option(CELLWARP_CUDA "Build the CUDA module and its emulator if nvcc is found" ON)

@@ -1,8 +1,13 @@
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "cellwarp needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is version "
+    "${CMAKE_CXX_COMPILER_VERSION}. Name a newer one in CXX, and delete the build folder.")
+endif()
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -14,16 +19,19 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 if(CELLWARP_CUDA)
+  # nvcc 13 refuses GCC 16 as its host compiler, so the kernels' launchers take an older one.
+  if(NOT DEFINED ENV{CUDAHOSTCXX})
+    find_program(CMAKE_CUDA_HOST_COMPILER NAMES g++-15 g++-14 g++-13 g++-12 g++)
+  endif()
   include(CheckLanguage)
   check_language(CUDA)
 endif()
 if(CELLWARP_CUDA AND CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPUs to compile for")
+  # The newest standard that nvcc has. Every header that a .cu file includes must keep to it.
+  set(CMAKE_CUDA_STANDARD 20)
   enable_language(CUDA)
-  # CUDA takes over the C++ standard, but CMake 3.25 does not know nvcc's flag for C++20.
-  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-  find_package(CUDAToolkit 12 REQUIRED)
+  find_package(CUDAToolkit 13 REQUIRED)
   set(CELLWARP_HAS_CUDA ON)
 else()
   message(STATUS "Building without the CUDA module")

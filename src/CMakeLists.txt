@@ -10,7 +10,7 @@ set_target_properties(cellwarp PROPERTIES
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS CELLWARP_VERSION="${PROJECT_VERSION}")
 
-target_compile_features(cellwarp PUBLIC cxx_std_20)
+target_compile_features(cellwarp PUBLIC cxx_std_23)
 target_include_directories(cellwarp PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(cellwarp SYSTEM PRIVATE ${CELLWARP_SPECTRA})
 target_compile_definitions(cellwarp PRIVATE EIGEN_DONT_PARALLELIZE)

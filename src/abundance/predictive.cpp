@@ -152,7 +152,7 @@ class Replicator {
   std::vector<double> abundances_;
 };
 
-double total(const std::vector<CountTally>& tallies, Matrix<double> CountTally::*member,
+double total(const std::vector<CountTally>& tallies, Matrix<double> CountTally::* member,
              Index sample, Index leaf) {
   double sum = 0;
   for (const CountTally& tally : tallies) {

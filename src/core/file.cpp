@@ -72,7 +72,7 @@ File::~File() {
 }
 
 Index File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) {
     fail_system("examine", name_);
   }

@@ -93,8 +93,7 @@ std::optional<Index> find_repeat(std::span<const std::string> names) {
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t longest = 60;
   std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(
-      shown, [](unsigned char c) { return c < ' '; }, ' ');
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' '; }, ' ');
   return fmt::format("'{}{}'", shown, text.size() > longest ? "..." : "");
 }
 

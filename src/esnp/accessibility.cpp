@@ -58,7 +58,7 @@ struct GroupCounts {
 };
 
 /// NaN unless two of the values are numbers.
-double second_least(std::span<const PeakExpression> peaks, double PeakExpression::*field) {
+double second_least(std::span<const PeakExpression> peaks, double PeakExpression::* field) {
   std::vector<double> values;
   for (const PeakExpression& peak : peaks) {
     if (!std::isnan(peak.*field)) {

@@ -136,8 +136,7 @@ SparseMatrix unit_weights(SparseMatrix neighbors) {
 }
 
 SparseMatrix binary_weights(SparseMatrix weights) {
-  std::ranges::replace_if(
-      weights.values, [](float weight) { return weight > 0; }, 1.0F);
+  std::ranges::replace_if(weights.values, [](float weight) { return weight > 0; }, 1.0F);
   return weights;
 }
 

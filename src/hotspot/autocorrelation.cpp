@@ -213,7 +213,7 @@ void test_genes(const Context& context, const CountSource& genes, const GeneTest
   });
 }
 
-void adjust(std::span<GeneAutocorrelation> genes, GeneTest GeneAutocorrelation::*test) {
+void adjust(std::span<GeneAutocorrelation> genes, GeneTest GeneAutocorrelation::* test) {
   std::vector<double> pvals;
   for (const GeneAutocorrelation& gene : genes) {
     pvals.push_back((gene.*test).pval);

@@ -30,8 +30,7 @@ bool next_filled_line(io::LineReader& lines, std::string_view& line) {
 }
 
 std::vector<double> parse_counts(const io::LineReader& lines, std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return c == '[' || c == ']' || c == '|'; }, ' ');
+  std::ranges::replace_if(text, [](char c) { return c == '[' || c == ']' || c == '|'; }, ' ');
   std::vector<double> counts;
   for (std::string_view rest = text, word = take_word(rest); !word.empty();
        word = take_word(rest)) {

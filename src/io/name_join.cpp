@@ -29,8 +29,7 @@ std::string without_prefix(std::string name) {
 }
 
 std::string as_r_name(std::string name) {
-  std::ranges::replace_if(
-      name, [](char c) { return c == '-' || c == ' '; }, '.');
+  std::ranges::replace_if(name, [](char c) { return c == '-' || c == ' '; }, '.');
   return !name.empty() && is_digit(name[0]) ? "X" + name : name;
 }
 

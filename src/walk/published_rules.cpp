@@ -150,7 +150,7 @@ std::vector<GeneDivergence> find_divergent_genes(const Context& context, const L
                                                  std::span<const Region> regions,
                                                  const RegionLabels& labels) {
   const std::vector<GeneGroup> groups = group_by_gene(regions);
-  const NodeId RegionLabel::*published =
+  const NodeId RegionLabel::* published =
       nodes.has_tree() ? &RegionLabel::tree_top : &RegionLabel::flat;
   std::vector<GeneDivergence> genes(groups.size());
   constexpr Index genes_per_task = 64;

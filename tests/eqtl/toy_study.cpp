@@ -64,8 +64,7 @@ Values ToyStudy::genotype(Index variant) const {
     sum += std::isnan(value) ? 0 : value;
     observed += std::isnan(value) ? 0 : 1;
   }
-  std::ranges::replace_if(
-      values, [](double value) { return std::isnan(value); }, sum / observed);
+  std::ranges::replace_if(values, [](double value) { return std::isnan(value); }, sum / observed);
   return values;
 }
 

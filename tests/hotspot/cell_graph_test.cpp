@@ -94,11 +94,8 @@ TEST_F(Graphs, SparseDistancesKeepTheNearestStoredEntryWithOrWithoutADiagonal) {
       {{{3, 2}, {1, 5}, {2, 2}}, {{1, 0}, {2, 0}, {0, 5}, {3, 1}}, {{0, INFINITY}, {1, 4}}, {}});
   EXPECT_EQ(neighbor_distances(context_, distances, 2),
             from_rows({{{2, 2}, {3, 2}}, {{2, 0}, {3, 1}}, {{1, 4}}, {}}));
-  EXPECT_THAT(
-      [&] {
-        neighbor_distances(context_, from_rows({{{1, NAN}}, {}}), 1);
-      },
-      ThrowsMessage<InputError>(HasSubstr("from cell 0 to cell 1")));
+  EXPECT_THAT([&] { neighbor_distances(context_, from_rows({{{1, NAN}}, {}}), 1); },
+              ThrowsMessage<InputError>(HasSubstr("from cell 0 to cell 1")));
 }
 
 TEST_F(Graphs, DenseDistancesAgreeWithTheSearchEvenForDuplicatePoints) {

@@ -106,7 +106,7 @@ TEST(RegionTest, FindsPlantedNodesAtLeastAsOftenAsTheBinomialTest) {
                             .broad_peaks = 600,
                             .rate = 0.015});
   const WalkResult result = walk(cpu(), study.data);
-  const auto found = [&](NodeId RegionLabel::*rule) {
+  const auto found = [&](NodeId RegionLabel::* rule) {
     return share(result, study.marker_peaks, study.marker_peaks + 30 * 40,
                  [&](const RegionLabel& label, Index region) {
                    return result.nodes.name_of(label.*rule) == study.peak_nodes[region];

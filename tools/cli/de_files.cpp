@@ -68,7 +68,7 @@ class GeneColumns {
 
   /// A column for each name in some fit's list, and for each of the prefixes.
   void add_listed(
-      std::vector<std::string> DeFit::*names, Part part,
+      std::vector<std::string> DeFit::* names, Part part,
       const std::vector<std::pair<std::string, std::vector<double> PartResult::*>>& kinds) {
     std::set<std::string> seen;
     for (const DeFit& owner : fits_) {

@@ -23,8 +23,7 @@ void store(const Option& option, const std::string& text) {
 
 void declare(CLI::App& app, const Option& option) {
   if (option.placeholder.empty()) {
-    app.add_flag_callback(
-        option.names, [&option] { store(option, ""); }, option.help);
+    app.add_flag_callback(option.names, [&option] { store(option, ""); }, option.help);
     return;
   }
 

@@ -192,18 +192,18 @@ void write_plink(Run& run, const SimulatedStudy& study) {
 
   io::OutputFile file(run.output("genotypes.bed"));
   file.write("\x6c\x1b\x01");
-  write_variants(
-      run.context, study, file,
-      [](Index /*number*/, std::span<const std::uint8_t> calls, std::string& bytes) {
-        constexpr std::array<unsigned, 3> codes = {3, 2, 0};  // By copies of A1, which is ALT.
-        for (std::size_t first = 0; first < calls.size(); first += 4) {
-          unsigned packed = 0;
-          for (std::size_t k = 0; k < 4 && first + k < calls.size(); ++k) {
-            packed |= codes[calls[first + k]] << (2 * k);
-          }
-          bytes += static_cast<char>(packed);
-        }
-      });
+  write_variants(run.context, study, file,
+                 [](Index /*number*/, std::span<const std::uint8_t> calls, std::string& bytes) {
+                   constexpr std::array<unsigned, 3> codes = {3, 2,
+                                                              0};  // By copies of A1, which is ALT.
+                   for (std::size_t first = 0; first < calls.size(); first += 4) {
+                     unsigned packed = 0;
+                     for (std::size_t k = 0; k < 4 && first + k < calls.size(); ++k) {
+                       packed |= codes[calls[first + k]] << (2 * k);
+                     }
+                     bytes += static_cast<char>(packed);
+                   }
+                 });
 }
 
 void write_atac(Run& run, const SimulatedStudy& study, bool compress) {

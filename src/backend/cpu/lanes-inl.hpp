@@ -33,8 +33,8 @@ struct Lanes {
   HWY_INLINE Lanes(Vector vector) : raw(vector) {}
   /// The same number in every lane.
   template <class Number>
-  requires std::is_arithmetic_v<Number> HWY_INLINE Lanes(Number number)
-      : raw(hn::Set(Tag(), static_cast<T>(number))) {}
+    requires std::is_arithmetic_v<Number>
+  HWY_INLINE Lanes(Number number) : raw(hn::Set(Tag(), static_cast<T>(number))) {}
 
   static HWY_INLINE Lanes load(const T* values) { return hn::LoadU(Tag(), values); }
   HWY_INLINE void store(T* values) const { hn::StoreU(raw, Tag(), values); }

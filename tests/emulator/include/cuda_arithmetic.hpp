@@ -6,7 +6,8 @@
 #include <type_traits>
 
 template <class A, class B>
-requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B> std::common_type_t<A, B> min(A a, B b) {
+  requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
+std::common_type_t<A, B> min(A a, B b) {
   using Common = std::common_type_t<A, B>;
   if constexpr (std::is_floating_point_v<Common>) {
     return std::fmin(a, b);
@@ -16,7 +17,8 @@ requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B> std::common_type_t<A
 }
 
 template <class A, class B>
-requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B> std::common_type_t<A, B> max(A a, B b) {
+  requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
+std::common_type_t<A, B> max(A a, B b) {
   using Common = std::common_type_t<A, B>;
   if constexpr (std::is_floating_point_v<Common>) {
     return std::fmax(a, b);
