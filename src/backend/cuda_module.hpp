@@ -13,7 +13,8 @@ class CudaModule {
  public:
   /// A description of each GPU. Throws DeviceError if CUDA cannot start.
   virtual std::vector<std::string> devices() const = 0;
-  virtual std::unique_ptr<Backend> open(int ordinal) const = 0;
+  /// `threads` of the host help with large copies.
+  virtual std::unique_ptr<Backend> open(int ordinal, int threads) const = 0;
 
  protected:
   ~CudaModule() = default;

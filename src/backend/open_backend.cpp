@@ -34,7 +34,7 @@ std::unique_ptr<Backend> open_backend(const std::string& device, Workers workers
   const bool automatic = device == "auto";
   const int ordinal = automatic ? 0 : gpu_ordinal(device);
   try {
-    return load_cuda_module().open(ordinal);
+    return load_cuda_module().open(ordinal, workers.count);
   } catch (const DeviceError& error) {
     if (!automatic) {
       fail_input("device '{}' is not available: {}; use the device 'cpu'", device, error.what());

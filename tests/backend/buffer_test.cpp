@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "core/random_matrix.hpp"
 #include "support/devices.hpp"
 
@@ -24,6 +26,13 @@ TEST_P(Buffers, CarryAPartOfAMatrixThereAndBack) {
       EXPECT_EQ(target(i, j), inside ? source(i, j) : 0);
     }
   }
+}
+
+TEST_P(Buffers, CarryMoreThanTheirStagingHolds) {
+  Array<std::int32_t> source(9'000'001);
+  std::iota(source.begin(), source.end(), 0);
+  EXPECT_TRUE(to_host(backend(), to_device(backend(), source).span()) == source);
+  EXPECT_TRUE(to_host(backend(), DeviceInput<std::int32_t>(backend(), source).span()) == source);
 }
 
 TEST_P(Buffers, StartTheOffsetsOfARowRangeAtZero) {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backend/cuda/libraries.hpp"
+#include "backend/cuda/staging.hpp"
 #include "backend/cuda/status.hpp"
 #include "cellwarp/errors.hpp"
 #include "core/machine.hpp"
@@ -43,19 +44,28 @@ Index pool_bytes(cudaMemPool_t pool, cudaMemPoolAttr attribute) {
   return static_cast<Index>(bytes);
 }
 
-void enqueue_copy(const void* source, void* target, const CopyShape& shape, cudaMemcpyKind kind,
-                  cudaStream_t stream) {
-  if (shape.rows == 0 || shape.row_bytes == 0) {
+void enqueue_copy(const Backend& backend, const void* source, void* target, const CopyShape& shape,
+                  cudaMemcpyKind kind, cudaStream_t stream) {
+  const std::size_t bytes = shape.rows * shape.row_bytes;
+  if (bytes == 0) {
     return;
   }
+  const auto* from = static_cast<const std::byte*>(source);
+  auto* to = static_cast<std::byte*>(target);
   // A pitched copy is slower, and its pitch is limited to 2 GiB.
   const bool packed = shape.rows == 1 || (shape.source_pitch == shape.row_bytes &&
                                           shape.target_pitch == shape.row_bytes);
-  const cudaError_t status =
-      packed ? cudaMemcpyAsync(target, source, shape.rows * shape.row_bytes, kind, stream)
-             : cudaMemcpy2DAsync(target, shape.target_pitch, source, shape.source_pitch,
-                                 shape.row_bytes, shape.rows, kind, stream);
-  check(status, "copying GPU memory");
+  if (!packed) {
+    check(cudaMemcpy2DAsync(to, shape.target_pitch, from, shape.source_pitch, shape.row_bytes,
+                            shape.rows, kind, stream),
+          "copying GPU memory");
+  } else if (bytes < Staging::min_bytes || kind == cudaMemcpyDeviceToDevice) {
+    check(cudaMemcpyAsync(to, from, bytes, kind, stream), "copying GPU memory");
+  } else if (kind == cudaMemcpyHostToDevice) {
+    backend.primitives<Staging>().upload(from, to, bytes, stream);
+  } else {
+    backend.primitives<Staging>().download(from, to, bytes, stream);
+  }
 }
 
 }  // namespace
@@ -157,7 +167,7 @@ void* CudaBackend::allocate_from_host(const void* source, const CopyShape& shape
   void* target = allocate_on(upload_stream_.get(), shape.rows * shape.row_bytes);
   try {
     const auto timed = profiled("upload");
-    enqueue_copy(source, target, shape, cudaMemcpyHostToDevice, upload_stream_.get());
+    enqueue_copy(*this, source, target, shape, cudaMemcpyHostToDevice, upload_stream_.get());
     // The host waits for the copy alone; kernels already queued keep running beside it.
     check(cudaStreamSynchronize(upload_stream_.get()), "uploading to the GPU");
   } catch (const DeviceError&) {
@@ -176,20 +186,20 @@ void CudaBackend::release(void* memory) noexcept {
 
 void CudaBackend::upload(const void* source, void* target, const CopyShape& shape) {
   const auto timed = profiled("upload");
-  enqueue_copy(source, target, shape, cudaMemcpyHostToDevice, stream());
+  enqueue_copy(*this, source, target, shape, cudaMemcpyHostToDevice, stream());
   // The caller may reuse the source at once, even if it is pinned memory.
   synchronize();
 }
 
 void CudaBackend::download(const void* source, void* target, const CopyShape& shape) {
   const auto timed = profiled("download");
-  enqueue_copy(source, target, shape, cudaMemcpyDeviceToHost, stream());
+  enqueue_copy(*this, source, target, shape, cudaMemcpyDeviceToHost, stream());
   synchronize();
 }
 
 void CudaBackend::copy(const void* source, void* target, const CopyShape& shape) {
   const auto timed = profiled("copy");
-  enqueue_copy(source, target, shape, cudaMemcpyDeviceToDevice, stream());
+  enqueue_copy(*this, source, target, shape, cudaMemcpyDeviceToDevice, stream());
 }
 
 void CudaBackend::zero(void* target, std::size_t bytes) {

@@ -1,5 +1,6 @@
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/families.hpp"
+#include "backend/cuda/staging.hpp"
 #include "backend/cuda_module.hpp"
 
 namespace cellwarp::gpu {
@@ -15,8 +16,9 @@ class Module final : public CudaModule {
     return descriptions;
   }
 
-  std::unique_ptr<Backend> open(int ordinal) const override {
+  std::unique_ptr<Backend> open(int ordinal, int threads) const override {
     auto backend = std::make_unique<CudaBackend>(ordinal);
+    backend->provide(std::make_unique<Staging>(threads));
     provide_families(*backend);
     return backend;
   }

@@ -116,6 +116,16 @@ cudaError_t cudaFreeAsync(void* memory, cudaStream_t /*stream*/) {
   return cudaSuccess;
 }
 
+cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
+  *memory = std::malloc(bytes);
+  return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaFreeHost(void* memory) {
+  std::free(memory);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemcpy2DAsync(void* target, std::size_t target_pitch, const void* source,
                               std::size_t source_pitch, std::size_t row_bytes, std::size_t rows,
                               cudaMemcpyKind kind, cudaStream_t /*stream*/) {
