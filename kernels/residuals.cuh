@@ -47,153 +47,70 @@ __global__ void __launch_bounds__(fit_threads)
   }
 }
 
-/// Writes the entries of `count` genes from `first_gene` into the columns of a zeroed matrix.
-/// Threads stride over entries, because one gene may have a thousand times more than another.
-__global__ void scatter_genes(DeviceSparse genes, Index first_gene, Index count,
-                              DeviceSpan<const std::int32_t> row_of_cell,
-                              DeviceMatrix<float> values) {
-  const Index* offsets = genes.offsets.data() + first_gene;
-  const Index stride = Index{gridDim.x} * blockDim.x;
-  Index gene = 0;
-  for (Index entry = offsets[0] + grid_thread_index(); entry < offsets[count]; entry += stride) {
-    while (offsets[gene + 1] <= entry) {
-      ++gene;
+/// Reads one gene's value in each of consecutive cells.
+class GeneReader {
+ public:
+  /// A gene beyond the last is all zeros.
+  __device__ GeneReader(const DeviceSparse& genes, Index gene, Index first_cell)
+      : cells_(genes.indices.data()), values_(genes.values.data()) {
+    if (gene < genes.rows) {
+      entry_ = genes.offsets[gene];
+      end_ = genes.offsets[gene + 1];
     }
-    values(row_of_cell[genes.indices[entry]], gene) = genes.values[entry];
+    for (Index high = end_; entry_ < high;) {
+      const Index middle = (entry_ + high) / 2;
+      if (cells_[middle] < first_cell) {
+        entry_ = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    load_entry();
   }
-}
 
-constexpr Index standardized_cells = 16;
+  __device__ __forceinline__ float value_in(std::int32_t cell) {
+    if (cell != next_cell_) {
+      return 0;
+    }
+    const float value = next_value_;
+    ++entry_;
+    load_entry();
+    return value;
+  }
 
+ private:
+  __device__ __forceinline__ void load_entry() {
+    next_cell_ = entry_ < end_ ? __ldg(cells_ + entry_) : -1;
+    next_value_ = entry_ < end_ ? __ldg(values_ + entry_) : 0;
+  }
+
+  const std::int32_t* cells_;
+  const float* values_;
+  Index entry_ = 0;
+  Index end_ = 0;
+  std::int32_t next_cell_;
+  float next_value_;
+};
+
+constexpr Index expanded_cells = 256;
+
+/// Writes each residual once, straight from the sparse counts. Columns beyond the genes become 0.
 template <NullModel model>
-__global__ void standardize(DeviceSpan<const GeneFit> fits, ResidualRows rows,
-                            DeviceMatrix<float> values) {
-  const Index col = thread_column();
-  if (col >= fits.size()) {
-    return;
-  }
-  const GeneFit fit = fits[col];
-  const Index first = blockIdx.x * standardized_cells;
-  // Loading the whole run before any store keeps its loads in flight together.
-  float held[standardized_cells];
-#pragma unroll
-  for (Index i = 0; i < standardized_cells; ++i) {
-    held[i] = first + i < values.rows() ? values(rows.row_of_cell[first + i], col) : 0;
-  }
-#pragma unroll
-  for (Index i = 0; i < standardized_cells; ++i) {
-    if (first + i < values.rows()) {
-      values(rows.row_of_cell[first + i], col) = residual<model>(
-          held[i], rows.predictors[first + i], fit.intercept, fit.slope, fit.dispersion, fit.scale);
-    }
-  }
-}
-
-/// Terms of the basis that are summed in registers at once; the default projection has six.
-constexpr int held_terms = 6;
-
-/// Leaves each run's part of Q'y, and of the sum of degree times y^2.
-__global__ void regress_runs(DeviceMatrix<const float> residuals, AutocorrelationDesign design,
-                             Parts coefficients, Parts degree_squares) {
+__global__ void expand_genes(DeviceSparse genes, DeviceSpan<const GeneFit> fits, ResidualRows rows,
+                             DeviceMatrix<float> residuals) {
   const Index col = thread_column();
   if (col >= residuals.cols()) {
     return;
   }
-  const RowRun run = design.runs[blockIdx.x];
-  const Index rank = design.basis.cols();
-  for (Index first_term = 0; first_term < rank; first_term += held_terms) {
-    float sums[held_terms] = {};
-    float squares = 0;
+  const GeneFit fit = col < genes.rows ? fits[col] : GeneFit{};
+  const Index first = blockIdx.x * expanded_cells;
+  const auto end = static_cast<std::int32_t>(min(first + expanded_cells, residuals.rows()));
+  GeneReader reader(genes, col, first);
 #pragma unroll 4
-    for (Index row = run.first; row < run.end; ++row) {
-      const float y = residuals(row, col);
-      squares += design.degrees[row] * y * y;
-#pragma unroll
-      for (int i = 0; i < held_terms; ++i) {
-        sums[i] += first_term + i < rank ? design.basis(row, first_term + i) * y : 0;
-      }
-    }
-    degree_squares(blockIdx.x, 0, col) = squares;
-#pragma unroll
-    for (int i = 0; i < held_terms; ++i) {
-      if (first_term + i < rank) {
-        coefficients(blockIdx.x, first_term + i, col) = sums[i];
-      }
-    }
-  }
-}
-
-constexpr Index edge_run_nodes = 32;
-
-/// Leaves parts of y'Sy / 2. Blocks start in the graph's order and cover the same 128 columns until
-/// the graph ends, so those running together find their neighbours' rows in the L2 cache.
-__global__ void sum_edges(DeviceMatrix<const float> residuals, DeviceSparse edges,
-                          DeviceSpan<const std::int32_t> owners, Parts parts) {
-  const Index col = thread_column();
-  if (col >= residuals.cols()) {
-    return;
-  }
-  const Index first = blockIdx.x * edge_run_nodes;
-  const Index end = first + edge_run_nodes < edges.rows ? first + edge_run_nodes : edges.rows;
-  float total = 0;
-  for (Index node = first; node < end; ++node) {
-    float around = 0;
-    const Index stop = edges.offsets[node + 1];
-#pragma unroll 4
-    for (Index edge = edges.offsets[node]; edge < stop; ++edge) {
-      around += edges.values[edge] * residuals(edges.indices[edge], col);
-    }
-    total += around * residuals(owners[node], col);
-  }
-  parts(blockIdx.x, 0, col) = total;
-}
-
-/// Leaves each run's sums of the powers of r. With one group it also leaves parts of
-/// (y + r)' S Q Q' y, and with more it replaces y by r.
-__global__ void project_runs(DeviceMatrix<float> residuals, AutocorrelationDesign design,
-                             DeviceMatrix<const float> coefficients, Parts powers, Parts removed) {
-  const Index col = thread_column();
-  if (col >= residuals.cols()) {
-    return;
-  }
-  const RowRun run = design.runs[blockIdx.x];
-  const Index rank = design.basis.cols();
-  const bool one_group = design.groups() == 1;
-  float squares = 0;
-  float cubes = 0;
-  float fourths = 0;
-  float removed_here = 0;
-  for (Index row = run.first; row < run.end; ++row) {
-    const float y = residuals(row, col);
-    float fitted = 0;
-    float smoothed = 0;
-    for (Index term = 0; term < rank; ++term) {
-      const float coefficient = coefficients(run.group * rank + term, col);
-      fitted += design.basis(row, term) * coefficient;
-      smoothed += one_group ? design.smoothed_basis(row, term) * coefficient : 0;
-    }
-    const float r = y - fitted;
-    const float square = r * r;
-    squares += square;
-    cubes += square * r;
-    fourths += square * square;
-    removed_here += (y + r) * smoothed;
-    if (!one_group) {
-      residuals(row, col) = r;
-    }
-  }
-  powers(blockIdx.x, 0, col) = squares;
-  powers(blockIdx.x, 1, col) = cubes;
-  powers(blockIdx.x, 2, col) = fourths;
-  removed(blockIdx.x, 0, col) = removed_here;
-}
-
-/// Turns the row of projected edges from what the projection removed into what it left.
-__global__ void subtract_removed(DeviceMatrix<double> sums) {
-  const Index col = grid_thread_index();
-  if (col < sums.cols()) {
-    double& projected = sums(SumRows::projected_edges, col);
-    projected = sums(SumRows::edges, col) - projected / 2;
+  for (auto cell = static_cast<std::int32_t>(first); cell < end; ++cell) {
+    residuals(__ldg(&rows.row_of_cell[cell]), col) =
+        residual<model>(reader.value_in(cell), __ldg(&rows.predictors[cell]), fit.intercept,
+                        fit.slope, fit.dispersion, fit.scale);
   }
 }
 

@@ -8,6 +8,7 @@
 // graph and the depths disagree on the number of cells, or if a value does not suit the model.
 
 #include <limits>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,12 @@
 #include "cellwarp/null_model.hpp"
 
 namespace cellwarp {
+
+/// The same counts as the steps below read them fastest: by gene, and in a GPU's memory if they fit
+/// there. Call it once before several steps. The result must not outlive `context`. Timed as stage
+/// "autocorrelation".
+std::unique_ptr<CountSource> hold_genes(const Context& context,
+                                        std::unique_ptr<CountSource> counts);
 
 struct AutocorrelationOptions {
   /// Projects a polynomial in log depth out of the residuals before the calibrated test.

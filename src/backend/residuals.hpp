@@ -79,7 +79,7 @@ struct SumRows {
 };
 
 /// From sparse genes (one to a row, with cells as columns) to standardised residuals. No gene's
-/// result depends on which other genes are in the call.
+/// result depends on which other genes are in the call, and the offsets need not start at 0.
 class ResidualPrimitives : public Primitives {
  public:
   virtual void fit(const DeviceSparse& genes, const FitDesign& design,

@@ -6,6 +6,7 @@
 
 #include "backend/buffer.hpp"
 #include "backend/residuals.hpp"
+#include "backend/row_range.hpp"
 #include "cellwarp/hotspot.hpp"
 #include "core/parallel.hpp"
 #include "core/stage.hpp"
@@ -88,16 +89,15 @@ class GeneTester {
 
   Index sums_per_gene() const { return SumRows::count(strata_.count()); }
 
-  void sum(SparseView genes, Index workspace_bytes, DeviceSpan<GeneFit> fits,
+  void sum(const DeviceSparse& genes, Index workspace_bytes, DeviceSpan<GeneFit> fits,
            DeviceMatrix<double> sums) const {
     const AutocorrelationDesign design{
         device_edges_.view(), edge_owners_.span(), degrees_.span(), runs_.span(),
         stratum_runs_.span(), group_runs_.span(),  basis_.matrix(), smoothed_basis_.matrix()};
-    const DeviceSparseInput input(backend_, genes);
     auto& primitives = backend_.primitives<ResidualPrimitives>();
-    primitives.fit(input.view(), residualizer_.fit_design(), fits);
-    primitives.autocorrelation_sums(input.view(), fits, residualizer_.rows(), design,
-                                    workspace_bytes, sums);
+    primitives.fit(genes, residualizer_.fit_design(), fits);
+    primitives.autocorrelation_sums(genes, fits, residualizer_.rows(), design, workspace_bytes,
+                                    sums);
   }
 
   /// `sums` is the gene's column.
@@ -196,12 +196,12 @@ void test_genes(const Context& context, const CountSource& genes, const GeneTest
     });
   };
 
-  scan_batches(context, genes, 0, plan.batches, [&](const CountBlock& batch) {
-    const Index end = batch.first + batch.matrix.rows;
-    for (Index first = batch.first; first < end;) {
+  const auto sum_batch = [&](Index batch_first, const DeviceSparse& batch) {
+    const Index end = batch_first + batch.rows;
+    for (Index first = batch_first; first < end;) {
       const Index slot = first % plan.window_genes;
       const Index count = std::min(end - first, plan.window_genes - slot);
-      tester.sum(batch.matrix.row_range(first - batch.first, count), plan.workspace_bytes,
+      tester.sum(row_range(batch, first - batch_first, count), plan.workspace_bytes,
                  device_fits.span().subspan(slot, count),
                  device_sums.matrix().col_range(slot, count));
       first += count;
@@ -210,7 +210,8 @@ void test_genes(const Context& context, const CountSource& genes, const GeneTest
       }
       stage.advance(count);
     }
-  });
+  };
+  scan_on_device(context, genes, 0, std::ssize(results), plan.batches, sum_batch);
 }
 
 void adjust(std::span<GeneAutocorrelation> genes, GeneTest GeneAutocorrelation::* test) {

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
+#include "backend/row_range.hpp"
+#include "cellwarp/hotspot.hpp"
 #include "core/entry_store.hpp"
 #include "core/hold_counts.hpp"
 #include "core/sparse_rows.hpp"
+#include "core/stage.hpp"
+#include "hotspot/resident_genes.hpp"
 
-namespace cellwarp::hotspot {
+namespace cellwarp {
+namespace hotspot {
 namespace {
 
 void append_rows(Workers workers, SparseMatrix& matrix, SparseView rows) {
@@ -84,12 +89,32 @@ void scan_batches(const Context& context, const CountSource& genes, Index first,
   visit_copied();
 }
 
+void scan_on_device(const Context& context, const CountSource& genes, Index first, Index end,
+                    const BatchSizes& sizes,
+                    const std::function<void(Index first, const DeviceSparse&)>& visit) {
+  if (const auto* resident = dynamic_cast<const ResidentGenes*>(&genes)) {
+    visit(first, row_range(resident->view(), first, end - first));
+    return;
+  }
+  scan_batches(context, genes, first, sizes, [&](const CountBlock& batch) {
+    if (batch.first < end) {
+      const Index count = std::min(batch.matrix.rows, end - batch.first);
+      const DeviceSparseInput input(context.backend(), batch.matrix.row_range(0, count));
+      visit(batch.first, input.view());
+    }
+  });
+}
+
 GeneSubset::GeneSubset(const Context& context, const CountSource& counts,
                        std::span<const Index> genes)
     : genes_(genes.begin(), genes.end()) {
   std::ranges::sort(genes_);
   genes_.erase(std::unique(genes_.begin(), genes_.end()), genes_.end());
   rows_ = keep_features(counts, genes_);
+  if (const auto* resident = dynamic_cast<const ResidentGenes*>(&counts)) {
+    rows_ = std::make_unique<ResidentGenes>(context, *resident, genes_);
+    return;
+  }
   const bool by_gene = counts.shape().axis == Axis::features;
   if (by_gene && dynamic_cast<const MemoryCounts*>(&counts) != nullptr) {
     return;
@@ -108,4 +133,18 @@ std::vector<Index> GeneSubset::rows_of(std::span<const Index> genes) const {
   return rows;
 }
 
-}  // namespace cellwarp::hotspot
+}  // namespace hotspot
+
+std::unique_ptr<CountSource> hold_genes(const Context& context,
+                                        std::unique_ptr<CountSource> counts) {
+  const Stage stage(context, "autocorrelation");
+  if (hotspot::ResidentGenes::fit(context, counts->shape())) {
+    return std::make_unique<hotspot::ResidentGenes>(context, *counts);
+  }
+  if (counts->shape().axis == Axis::features) {
+    return counts;
+  }
+  return hold_counts(context, *counts, Axis::features);
+}
+
+}  // namespace cellwarp

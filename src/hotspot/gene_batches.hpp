@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/device_view.hpp"
 #include "cellwarp/counts.hpp"
 
 namespace cellwarp::hotspot {
@@ -26,8 +27,13 @@ struct BatchSizes {
 void scan_batches(const Context& context, const CountSource& genes, Index first,
                   const BatchSizes& sizes, const std::function<void(const CountBlock&)>& visit);
 
-/// Some genes of a matrix, in rising order, as the rows of a source. Unless the matrix is in memory
-/// by gene they are copied, so that a scan of them does not read all the others.
+/// The same batches on the device, up to the gene `end`. Resident genes come as one batch.
+void scan_on_device(const Context& context, const CountSource& genes, Index first, Index end,
+                    const BatchSizes& sizes,
+                    const std::function<void(Index first, const DeviceSparse&)>& visit);
+
+/// Some genes of a matrix, in rising order, as the rows of a source. Unless the matrix is in the
+/// host's memory by gene they are copied, so that a scan of them does not read all the others.
 class GeneSubset {
  public:
   /// `genes` may have any order, and repeats. `counts` must outlive the subset.

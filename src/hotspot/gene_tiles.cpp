@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/row_range.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
 #include "core/sparse_rows.hpp"
@@ -71,33 +72,35 @@ TilePlan GeneTiles::plan(Index genes) const {
 void GeneTiles::for_each_chunk(const CountSource& genes, Index first, Index end,
                                const TilePlan& plan, DeviceSpan<GeneFit> fits,
                                const Visitor& visit) const {
-  Backend& backend = context_.backend();
-  auto& primitives = backend.primitives<ResidualPrimitives>();
+  auto& primitives = context_.backend().primitives<ResidualPrimitives>();
   const TileBuffer buffer = allocate(std::min(plan.chunk_genes, end - first));
   // One dense chunk's entries, of which a source may hold two copies, fit in what `plan` leaves.
   const Index block_entries =
       std::min(default_block_entries(context_), plan.chunk_genes * cells_ / 4);
 
-  scan_batches(
-      context_, genes, first, {plan.chunk_genes, block_entries}, [&](const CountBlock& batch) {
-        const Index batch_end = std::min(end, batch.first + batch.matrix.rows);
-        for (Index gene = batch.first; gene < batch_end; gene += plan.chunk_genes) {
-          const Index count = std::min(plan.chunk_genes, batch_end - gene);
-          const DeviceSparseInput chunk(backend, batch.matrix.row_range(gene - batch.first, count));
-          const DeviceTiles<float> residuals = buffer.genes(0, count);
-          primitives.fit(chunk.view(), residualizer_.fit_design(), fits.subspan(gene, count));
-          primitives.expand(chunk.view(), fits.subspan(gene, count), residualizer_.rows(),
-                            residuals);
-          visit(gene, residuals);
-        }
-      });
+  const auto expand_batch = [&](Index batch_first, const DeviceSparse& batch) {
+    for (Index row = 0; row < batch.rows; row += plan.chunk_genes) {
+      const Index gene = batch_first + row;
+      const Index count = std::min(plan.chunk_genes, batch.rows - row);
+      const DeviceSparse chunk = row_range(batch, row, count);
+      const DeviceTiles<float> residuals = buffer.genes(0, count);
+      primitives.fit(chunk, residualizer_.fit_design(), fits.subspan(gene, count));
+      primitives.expand(chunk, fits.subspan(gene, count), residualizer_.rows(), residuals);
+      visit(gene, residuals);
+    }
+  };
+  scan_on_device(context_, genes, first, end, {plan.chunk_genes, block_entries}, expand_batch);
 }
 
 void GeneTiles::smooth(DeviceTiles<const float> values, DeviceTiles<float> smoothed,
                        const PanelUpdate& update) const {
   auto& sparse = context_.backend().primitives<SparsePrimitives>();
   for (Index tile = 0; tile < values.count(); ++tile) {
-    sparse.multiply(graph_.view(), values.tile(tile), smoothed.tile(tile), update);
+    // A narrow strip of columns keeps more of the neighbours' rows in cache.
+    for (Index col = 0; col < values.cols_in(tile); col += tile_alignment) {
+      sparse.multiply(graph_.view(), values.tile(tile).col_range(col, tile_alignment),
+                      smoothed.tile(tile).col_range(col, tile_alignment), update);
+    }
   }
 }
 

@@ -128,12 +128,21 @@ void scale_products(const Context& context, std::span<const GeneScale> rows,
   });
 }
 
-/// The results are touched now, so that the memory planned for tiles is truly free.
+/// Its pages are touched now, so that the memory planned for tiles is truly free.
+Matrix<double> zeros(const Context& context, Index rows, Index cols) {
+  constexpr Index values_per_task = Index{1} << 18;
+  Matrix<double> matrix(rows, cols);
+  parallel_ranges(context, matrix.size(), values_per_task, [&](Index begin, Index end, int) {
+    std::fill(matrix.data() + begin, matrix.data() + end, 0.0);
+  });
+  return matrix;
+}
+
 LocalCorrelation make_result(const Context& context, Index rows, Index cols) {
   constexpr Index matrices = 3;
   require_memory(context, matrices * rows * cols * Index{sizeof(double)},
                  fmt::format("{} x {} pairs of genes", rows, cols));
-  return {Matrix<double>(rows, cols, 0), Matrix<double>(rows, cols, 0)};
+  return {zeros(context, rows, cols), zeros(context, rows, cols)};
 }
 
 }  // namespace
@@ -152,7 +161,7 @@ LocalCorrelation local_correlation(const Context& context, const CountSource& co
   }
 
   const GeneSubset subset(context, counts, genes);
-  Matrix<double> products(subset.size(), subset.size(), 0);
+  Matrix<double> products = zeros(context, subset.size(), subset.size());
   const DeviceOutput<double> output(context.backend(), products.view());
   const GeneTotals totals(context.backend(), subset.size());
   PairSums(context, graph, model).among(subset.source(), totals, output.matrix(), stage);
@@ -183,7 +192,7 @@ LocalCorrelation local_correlation_with_all(const Context& context, const CountS
 
   const auto all = orient(context, counts, Axis::features);
   const GeneSubset few(context, *all, genes);
-  Matrix<double> products(std::ssize(all_genes), few.size(), 0);
+  Matrix<double> products = zeros(context, std::ssize(all_genes), few.size());
   const DeviceOutput<double> output(context.backend(), products.view());
   const GeneTotals all_totals(context.backend(), products.rows());
   const GeneTotals few_totals(context.backend(), few.size());

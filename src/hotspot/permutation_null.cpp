@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "core/parallel.hpp"
 #include "stats/tails.hpp"
@@ -72,38 +73,46 @@ PermutationNull::PermutationNull(const Context& context, const CellGraph& graph,
     degree_sum_ += degree;
     degree_squares_ += degree * degree;
   }
-  parallel_for(context, strata.groups() + 1, [&](Index task, int) {
-    if (task == 0) {
-      sum_links(edges, strata);
+  std::vector<std::vector<Link>> links(strata.count());
+  parallel_for(context, strata.groups() + strata.count(), [&](Index task, int) {
+    if (task < strata.groups()) {
+      find_mean_factors(strata, projection, task);
     } else {
-      find_mean_factors(strata, projection, task - 1);
+      const auto stratum = static_cast<std::int32_t>(task - strata.groups());
+      links[stratum] = links_from(stratum, edges, strata);
     }
   });
+  for (const Link& link : links | std::views::join) {
+    links_.push_back(link);
+    weight_squares_ += link.weight_squares;
+  }
 }
 
-void PermutationNull::sum_links(SparseView edges, const Strata& strata) {
-  // One stratum at a time, so that thousands of them need no square table.
-  std::vector<Link> outgoing(strata.count());
-  for (std::int32_t a = 0; a < strata.count(); ++a) {
-    const Index first_row = strata.runs[strata.stratum_runs[a]].first;
-    const Index end_row = strata.runs[strata.stratum_runs[a + 1] - 1].end;
-    for (Index row = first_row; row < end_row; ++row) {
-      const Index node = strata.node_of_row[row];
-      for (Index edge = edges.offsets[node]; edge < edges.offsets[node + 1]; ++edge) {
-        Link& link = outgoing[strata.stratum_of_row[edges.indices[edge]]];
-        const double weight = edges.values[edge];
-        link.weight_squares += weight * weight;
-        link.weight_cubes += weight * weight * weight;
-      }
-    }
-    for (std::int32_t b = 0; b < strata.count(); ++b) {
-      if (outgoing[b].weight_squares > 0) {
-        links_.push_back({a, b, outgoing[b].weight_squares, outgoing[b].weight_cubes});
-        weight_squares_ += outgoing[b].weight_squares;
-        outgoing[b] = {};
-      }
+std::vector<PermutationNull::Link> PermutationNull::links_from(std::int32_t stratum,
+                                                               SparseView edges,
+                                                               const Strata& strata) {
+  std::vector<Link> links(strata.count());
+  for (std::int32_t other = 0; other < strata.count(); ++other) {
+    links[other] = {stratum, other};
+  }
+  const Index first_row = strata.runs[strata.stratum_runs[stratum]].first;
+  const Index end_row = strata.runs[strata.stratum_runs[stratum + 1] - 1].end;
+  for (Index row = first_row; row < end_row; ++row) {
+    // The nodes of a stratum lie too far apart for the hardware to foresee them.
+    const Index upcoming = edges.offsets[strata.node_of_row[std::min(row + 4, end_row - 1)]];
+    __builtin_prefetch(edges.indices + upcoming);
+    __builtin_prefetch(edges.values + upcoming);
+    const Index node = strata.node_of_row[row];
+    for (Index edge = edges.offsets[node]; edge < edges.offsets[node + 1]; ++edge) {
+      Link& link = links[strata.stratum_of_row[edges.indices[edge]]];
+      const double weight = edges.values[edge];
+      link.weight_squares += weight * weight;
+      link.weight_cubes += weight * weight * weight;
     }
   }
+  std::erase_if(links, [](const Link& link) { return link.weight_squares == 0; });
+  links.shrink_to_fit();
+  return links;
 }
 
 /// With M = I - QQ' and independent noise, the mean of 2H is the sum over cells of (MSM)_ii times

@@ -47,7 +47,7 @@ class PermutationNull {
     double weight_cubes = 0;
   };
 
-  void sum_links(SparseView edges, const Strata& strata);
+  static std::vector<Link> links_from(std::int32_t stratum, SparseView edges, const Strata& strata);
   void find_mean_factors(const Strata& strata, const Projection& projection, Index group);
   double unstratified_variance(const PowerSums& total) const;
 

@@ -72,18 +72,26 @@ Matrix<double> read_distance_table(const Context& context, const std::filesystem
 }
 
 void write_gene_table(const Context& context, const std::filesystem::path& path,
-                      std::span<const std::string> names,
-                      std::span<const GeneAutocorrelation> genes, std::span<const Index> order) {
-  TableWriter table(context, path,
-                    {"gene", "C", "Z", "pval", "fdr", "hotspot_pval", "hotspot_fdr", "log10_pval",
-                     "hotspot_log10_pval", "cells_detected", "status"});
+                      const Features& features, std::span<const GeneAutocorrelation> genes,
+                      std::span<const Index> order) {
+  std::vector<std::string> header = {"gene",           "C",          "Z",
+                                     "pval",           "fdr",        "hotspot_pval",
+                                     "hotspot_fdr",    "log10_pval", "hotspot_log10_pval",
+                                     "cells_detected", "status"};
+  if (!features.symbols.empty()) {
+    header.emplace_back("symbol");
+  }
+  TableWriter table(context, path, header);
   table.write_rows(std::ssize(order), [&](Index i, Row& row) {
     const GeneAutocorrelation& gene = genes[order[i]];
-    row.text(names[order[i]]).number(gene.c).number(gene.z);
+    row.text(features.names[order[i]]).number(gene.c).number(gene.z);
     row.number(gene.calibrated.pval).number(gene.calibrated.fdr);
     row.number(gene.hotspot.pval).number(gene.hotspot.fdr);
     row.number(gene.calibrated.log10_pval).number(gene.hotspot.log10_pval);
     row.integer(gene.detected).text(to_string(gene.status));
+    if (!features.symbols.empty()) {
+      row.text(features.symbols[order[i]]);
+    }
   });
   table.close();
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "cellwarp/dataset.hpp"
 #include "cellwarp/gene_modules.hpp"
 #include "cellwarp/hotspot.hpp"
 
@@ -14,10 +15,10 @@ namespace cellwarp::io {
 Matrix<double> read_distance_table(const Context& context, const std::filesystem::path& path,
                                    std::span<const std::string> cell_names);
 
-/// A row for each gene of `order`.
+/// A row for each gene of `order`, which ends with its symbol if the features have symbols.
 void write_gene_table(const Context& context, const std::filesystem::path& path,
-                      std::span<const std::string> names,
-                      std::span<const GeneAutocorrelation> genes, std::span<const Index> order);
+                      const Features& features, std::span<const GeneAutocorrelation> genes,
+                      std::span<const Index> order);
 
 void write_module_table(const Context& context, const std::filesystem::path& path,
                         std::span<const std::string> names, const GeneModules& modules);

@@ -1,5 +1,6 @@
 #include "backend/tiles.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backend/buffer.hpp"
@@ -92,6 +93,30 @@ TEST_P(Tiles, ColumnProductsMatchTheNaiveOnes) {
   expect_products(131, 3, width + 5, ProductPart::whole);
   expect_products(4096, 2, 3, ProductPart::whole);
   expect_products(4300, 7, 34, ProductPart::whole);
+}
+
+TEST_P(Tiles, ColumnProductsKeepTheirPrecisionAtAnyScale) {
+  const Index rows = 50;
+  const std::vector<float> scales = {1e-17F, 0, 1, 7e4F, 1e17F};
+  Operand operand = make_operand(rows, std::ssize(scales), 1);
+  for (Index row = 0; row < rows; ++row) {
+    std::ranges::transform(operand.host.row(row), scales, operand.host.row(row).begin(),
+                           std::multiplies());
+  }
+  upload(backend(), operand.host.view(), operand.tiles.tile(0).col_range(0, std::ssize(scales)));
+  const DeviceBuffer<double> result(backend(), std::ssize(scales), std::ssize(scales));
+  primitives().column_products(operand.tiles, operand.tiles, ProductPart::whole, result.matrix());
+
+  const Matrix<double> products = to_host(backend(), result.matrix());
+  for (Index a = 0; a < products.rows(); ++a) {
+    for (Index b = 0; b < products.cols(); ++b) {
+      double expected = 0;
+      for (Index row = 0; row < rows; ++row) {
+        expected += double{operand.host(row, a)} * operand.host(row, b);
+      }
+      EXPECT_NEAR(products(a, b), expected, 1e-6 * rows * scales[a] * scales[b]) << a << ", " << b;
+    }
+  }
 }
 
 TEST_P(Tiles, LowerProductsLeaveTheUpperTilesAlone) {

@@ -14,6 +14,7 @@ void provide_neighbors(CudaBackend& backend);
 void provide_residuals(CudaBackend& backend);
 void provide_sparse(CudaBackend& backend);
 void provide_tiles(CudaBackend& backend);
+void provide_transposition(CudaBackend& backend);
 void provide_group_sums(CudaBackend& backend);
 
 inline void provide_families(CudaBackend& backend) {
@@ -26,6 +27,7 @@ inline void provide_families(CudaBackend& backend) {
   provide_residuals(backend);
   provide_sparse(backend);
   provide_tiles(backend);
+  provide_transposition(backend);
   provide_group_sums(backend);
 }
 

@@ -121,26 +121,6 @@ cusparseContext* Libraries::cusparse() {
   return cusparse_;
 }
 
-void Libraries::multiply_slices(DeviceMatrix<const float> a, DeviceMatrix<const float> b,
-                                Index slice_rows, DeviceMatrix<float> c) {
-  const Index whole = a.rows() / slice_rows;
-  const float one = 1;
-  const float zero = 0;
-  if (whole > 0) {
-    const auto timed = backend_.profiled("cuBLAS batched gemm");
-    check(cublasSgemmStridedBatched_64(
-              cublas(), CUBLAS_OP_N, CUBLAS_OP_T, b.cols(), a.cols(), slice_rows, &one, b.data(),
-              b.stride(), slice_rows * b.stride(), a.data(), a.stride(), slice_rows * a.stride(),
-              &zero, c.data(), c.stride(), a.cols() * c.stride(), whole),
-          "cuBLAS batched gemm");
-  }
-  const Index done = whole * slice_rows;
-  if (done < a.rows()) {
-    multiply(a.row_range(done, a.rows() - done), b.row_range(done, a.rows() - done),
-             c.row_range(whole * a.cols(), a.cols()), {.transpose_a = true});
-  }
-}
-
 void Libraries::multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> offsets,
                          DeviceMatrix<const float> b, DeviceMatrix<float> c) {
   // The one algorithm for sparse rows that gives the same bits on every run.

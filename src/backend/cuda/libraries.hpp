@@ -23,10 +23,6 @@ class Libraries {
   void multiply(DeviceMatrix<const T> a, DeviceMatrix<const T> b, DeviceMatrix<T> c,
                 const ProductForm& form);
 
-  /// a' * b over each slice of `slice_rows` rows. The results lie one below the other in `c`.
-  void multiply_slices(DeviceMatrix<const float> a, DeviceMatrix<const float> b, Index slice_rows,
-                       DeviceMatrix<float> c);
-
   /// c = a * b. cuSPARSE wants offsets and indices of one width, so `offsets` repeats those of `a`.
   void multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> offsets,
                 DeviceMatrix<const float> b, DeviceMatrix<float> c);

@@ -2,6 +2,8 @@
 
 #include "backend/cuda/column_parts.cuh"
 #include "backend/residuals.hpp"
+#include "backend/row_range.hpp"
+#include "kernels/autocorrelation.cuh"
 #include "kernels/residuals.cuh"
 
 namespace cellwarp::gpu {
@@ -39,37 +41,31 @@ class CudaResiduals final : public ResidualPrimitives {
     const DeviceBuffer<float> panel(backend_, genes.cols, width);
     for (Index first = 0; first < genes.rows; first += width) {
       const Index count = std::min(width, genes.rows - first);
-      expand_panel(genes, fits, first, count, rows, panel.matrix());
-      sum_panel(panel.matrix().col_range(0, count), design, sums.col_range(first, count));
+      const DeviceMatrix<float> residuals = panel.matrix(genes.cols, round_up(count, warp_size));
+      expand_panel(genes, fits, first, count, rows, residuals);
+      sum_panel(residuals, design, sums.col_range(first, count));
     }
   }
 
  private:
-  /// `panel` starts at the start of a row of its memory, all of which is overwritten.
   void expand_panel(const DeviceSparse& genes, DeviceSpan<const GeneFit> fits, Index first,
                     Index count, const ResidualRows& rows, DeviceMatrix<float> panel) const {
-    constexpr Index blocks_per_multiprocessor = 8;
-    LaunchShape scatter_shape = threads_for(genes.values.size());
-    scatter_shape.blocks =
-        std::min(scatter_shape.blocks,
-                 blocks_per_multiprocessor * backend_.properties().multiProcessorCount);
-    backend_.zero(panel.data(), panel.rows() * panel.stride() * sizeof(float));
-    launch(backend_, "scatter_genes", scatter_genes, scatter_shape, genes, first, count,
-           rows.row_of_cell, panel);
-
     with_residual_formula(rows.model, [&](auto model) {
-      launch(backend_, "standardize", standardize<decltype(model)::value>,
-             columns_in_runs(ceil_div(panel.rows(), standardized_cells), count),
-             fits.subspan(first, count), rows, panel);
+      launch(backend_, "expand_genes", expand_genes<decltype(model)::value>,
+             columns_in_runs(ceil_div(panel.rows(), expanded_cells), panel.cols()),
+             row_range(genes, first, count), fits.subspan(first, count), rows, panel);
     });
   }
 
   void add_edges(DeviceMatrix<const float> residuals, const AutocorrelationDesign& design,
                  DeviceMatrix<double> sums) const {
-    const Index runs = ceil_div(design.edges.rows, edge_run_nodes);
-    const PartSums parts(backend_, runs, 1, residuals.cols());
-    launch(backend_, "sum_edges", sum_edges, columns_in_runs(runs, residuals.cols()), residuals,
-           design.edges, design.edge_owners, parts.parts());
+    const Index warps = ceil_div(design.edges.rows, warp_nodes);
+    const PartSums parts(backend_, warps, 1, residuals.cols());
+    const LaunchShape shape{.blocks = ceil_div(warps * warp_size, column_threads),
+                            .threads = column_threads,
+                            .block_rows = residuals.cols() / (strip_lanes * thread_genes)};
+    launch(backend_, "sum_edges", sum_edges, shape, residuals, design.edges, design.edge_owners,
+           parts.parts());
     parts.add_into(sums);
   }
 
@@ -81,8 +77,8 @@ class CudaResiduals final : public ResidualPrimitives {
     const Index genes = residuals.cols();
     const PartSums terms(backend_, runs, design.basis.cols(), genes);
     const PartSums squares(backend_, runs, 1, genes);
-    launch(backend_, "regress_runs", regress_runs, columns_in_runs(runs, genes), residuals, design,
-           terms.parts(), squares.parts());
+    launch(backend_, "regress_runs", regress_runs, columns_in_runs(runs, genes / thread_genes),
+           residuals, design, terms.parts(), squares.parts());
     DeviceBuffer<float> coefficients(backend_, design.groups() * design.basis.cols(), genes);
     terms.add_into(coefficients.matrix(), design.group_runs);
     squares.add_into(degree_squares);
@@ -98,8 +94,10 @@ class CudaResiduals final : public ResidualPrimitives {
     const Index runs = design.runs.size();
     const PartSums powers(backend_, runs, SumRows::powers, residuals.cols());
     const PartSums removed(backend_, runs, 1, residuals.cols());
-    launch(backend_, "project_runs", project_runs, columns_in_runs(runs, residuals.cols()),
-           residuals, design, coefficients.matrix(), powers.parts(), removed.parts());
+    launch(backend_, "project_runs",
+           design.groups() == 1 ? project_runs<true> : project_runs<false>,
+           columns_in_runs(runs, residuals.cols() / thread_genes), residuals, design,
+           coefficients.matrix(), powers.parts(), removed.parts());
     powers.add_into(sums.row_range(SumRows::moment(0, 2), design.strata() * SumRows::powers),
                     design.stratum_runs);
 

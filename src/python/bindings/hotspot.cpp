@@ -68,10 +68,8 @@ class Study {
 
   nb::dict autocorrelation() const {
     const std::vector<GeneAutocorrelation> genes = without_gil([&] {
-      const auto held = hold_counts(context_, counts_, counts_.shape().axis);
-      const bool is_by_gene = held->shape().axis == Axis::features;
-      const auto turned = is_by_gene ? nullptr : hold_counts(context_, *held, Axis::features);
-      return cellwarp::autocorrelation(context_, is_by_gene ? *held : *turned, graph_, model_);
+      const auto held = hold_genes(context_, hold_counts(context_, counts_, counts_.shape().axis));
+      return cellwarp::autocorrelation(context_, *held, graph_, model_);
     });
     const auto column = [&](auto value) {
       std::vector<double> values(genes.size());

@@ -94,18 +94,3 @@ cublasStatus_t cublasDgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cub
   return gemm<double>(handle, *alpha, {a, m, k, lda, op_a}, {b, k, n, ldb, op_b}, *beta,
                       {c, m, n, ldc});
 }
-
-cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperation_t op_a,
-                                            cublasOperation_t op_b, std::int64_t m, std::int64_t n,
-                                            std::int64_t k, const float* alpha, const float* a,
-                                            std::int64_t lda, long long stride_a, const float* b,
-                                            std::int64_t ldb, long long stride_b, const float* beta,
-                                            float* c, std::int64_t ldc, long long stride_c,
-                                            std::int64_t batches) {
-  cublasStatus_t status = batches < 0 ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
-  for (std::int64_t i = 0; i < batches && status == CUBLAS_STATUS_SUCCESS; ++i) {
-    status = cublasSgemm_64(handle, op_a, op_b, m, n, k, alpha, a + i * stride_a, lda,
-                            b + i * stride_b, ldb, beta, c + i * stride_c, ldc);
-  }
-  return status;
-}

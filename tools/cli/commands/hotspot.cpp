@@ -83,10 +83,7 @@ class HotspotCommand final : public Command {
     const std::string depth_source = depth_.empty() ? "the sums of the cells" : in_quotes(depth_);
     naming_source(counts_.path() + ", depth from " + depth_source, [&] { check_depth(model); });
     const CellGraph graph = make_graph(run, dataset, *counts);
-    if (counts->shape().axis == Axis::cells) {
-      const Stage stage(context, "autocorrelation");
-      counts = hold_counts(context, *counts, Axis::features);
-    }
+    counts = hold_genes(context, std::move(counts));
 
     const Study study{dataset, *counts, graph, model};
     find_modules_among(run, study, test_genes(run, study, test_options));
@@ -174,8 +171,8 @@ class HotspotCommand final : public Command {
                                 const AutocorrelationOptions& options) const {
     const auto genes =
         autocorrelation(run.context, study.counts, study.graph, study.model, options);
-    io::write_gene_table(run.context, run.output("genes.tsv"), study.dataset.features().names,
-                         genes, genes_by_z(genes));
+    io::write_gene_table(run.context, run.output("genes.tsv"), study.dataset.features(), genes,
+                         genes_by_z(genes));
     run.found("cells", study.graph.cells());
     run.found("edges", study.graph.edges());
     run.found("genes", std::ssize(genes));
