@@ -31,6 +31,8 @@ if(CELLWARP_CUDA AND CMAKE_CUDA_COMPILER)
   # The newest standard that nvcc has. Every header that a .cu file includes must keep to it.
   set(CMAKE_CUDA_STANDARD 20)
   enable_language(CUDA)
+  # That compiler's folder would put its older libstdc++ first on the link line.
+  list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
   find_package(CUDAToolkit 13 REQUIRED)
   set(CELLWARP_HAS_CUDA ON)
 else()

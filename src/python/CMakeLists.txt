@@ -8,7 +8,7 @@ if(NOT SKBUILD)
 endif()
 
 # The rest is the wheel, which pip builds through scikit-build-core.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
@@ -22,6 +22,16 @@ add_custom_command(OUTPUT ${keywords}
     $<TARGET_FILE_DIR:_core> ${keywords}
   DEPENDS _core write_keywords.py cellwarp/_options.py)
 add_custom_target(cellwarp_keywords ALL DEPENDS ${keywords})
+
+# GCC's C++ library is newer than most systems', and a second shared one would lose its symbols to
+# the one that PyTorch loads. So each binary has a hidden copy. Only exceptions and plain values pass
+# between the copies; a stream or a locale must not.
+foreach(binary IN ITEMS cellwarp cellwarp_cli cellwarp_cuda _core)
+  if(TARGET ${binary})
+    target_link_options(${binary} PRIVATE
+      -static-libstdc++ LINKER:--exclude-libs,libstdc++.a LINKER:-Bsymbolic-functions)
+  endif()
+endforeach()
 
 # A wheel holds no symbolic links, so the library goes without a version in its name.
 set_property(TARGET cellwarp PROPERTY VERSION)

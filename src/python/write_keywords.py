@@ -15,9 +15,7 @@ HEAD = '''\
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Literal, TypedDict
-
-from typing_extensions import Required
+from typing import Literal, Required, TypedDict
 
 from cellwarp._inputs import Input
 '''

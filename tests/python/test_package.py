@@ -2,8 +2,10 @@
 
 import importlib.metadata
 import inspect
+import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -41,6 +43,19 @@ def test_no_system_library_is_needed_but_the_runtimes():
         assert {path.name.split(".")[0] for path in outside} <= runtimes
 
 
+def test_the_systems_older_cpp_library_is_enough_and_does_no_harm(study):
+    """It is loaded first and for all to see, as PyTorch does."""
+    system = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
+    if not (system / "libstdc++.so.6").exists():
+        pytest.skip("this is not Debian or Ubuntu")
+    older = os.environ | {"LD_LIBRARY_PATH": str(system), "LD_PRELOAD": "libstdc++.so.6"}
+    script = "import sys, cellwarp.tl as tl; print(tl.embed(sys.argv[1]).found); tl.embed('absent')"
+    finished = run(sys.executable, "-c", script, study / "rna.h5ad", env=older)
+    assert finished.stdout.strip() == str(cw.tl.embed(study / "rna.h5ad").found)
+    assert finished.stderr.splitlines()[-1].startswith("cellwarp.InputError")
+    assert "h5ad" in succeed(CELLWARP, "inspect", study / "rna.h5ad", "--json", env=older)
+
+
 def test_the_cuda_module_is_there_without_cudas_libraries():
     names = [file.name for file in importlib.metadata.files("cellwarp")]
     assert ("libcellwarp_cuda.so" in names) == (ROOT / "build/lib/libcellwarp_cuda.so").exists()
@@ -50,7 +65,7 @@ def test_the_cuda_module_is_there_without_cudas_libraries():
 def test_carried_libraries_have_their_notices():
     files = importlib.metadata.files("cellwarp")
     notices = " ".join(file.name for file in files if "third-party" in file.parts)
-    for library in ("hdf5", "libhts", "openblas", "nanobind", "eigen", "LGPL"):
+    for library in ("hdf5", "libhts", "openblas", "nanobind", "eigen", "gcc-runtime", "LGPL"):
         assert library in notices
 
 
@@ -95,18 +110,7 @@ def test_a_type_checker_knows_the_keywords(tmp_path):
     )
     # Checking the types of pandas and NumPy too would take most of a minute.
     settings = tmp_path / "mypy.ini"
-    libraries = [
-        "numpy",
-        "pandas",
-        "scipy",
-        "anndata",
-        "mudata",
-        "matplotlib",
-        "pyarrow",
-        "jinja2",
-        "tqdm",
-        "umap",
-    ]
+    libraries = "numpy pandas scipy anndata mudata matplotlib pyarrow jinja2 tqdm umap".split()
     settings.write_text(
         f"[mypy]\n[mypy-{','.join(f'{name}.*' for name in libraries)}]\n"
         "follow_imports = skip\nfollow_imports_for_stubs = True\n"

@@ -7,7 +7,7 @@ the command takes a file, the function also takes an AnnData, a MuData, a DataFr
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from cellwarp import _storing
 from cellwarp._commands import run_command, with_options_of
@@ -15,8 +15,6 @@ from cellwarp._inputs import Input
 from cellwarp._results import Results
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
     from cellwarp import _keywords as keywords
 
 __all__ = [
