@@ -99,7 +99,8 @@ def regions_of_individuals(seed):
     """Genes 0 to 4 rise with `x` within individuals and fall with it between them; 5 to 14 rise."""
     random = np.random.default_rng(seed)
     individual, sample = np.repeat(np.arange(16), 4 * 40), np.repeat(np.arange(64), 40)
-    between, within = random.normal(size=16)[individual], random.normal(size=64)[sample]
+    between = random.normal(size=16)[individual]
+    within = random.permuted(np.tile([-1.5, -0.5, 0.5, 1.5], (16, 1)), axis=1).ravel()[sample]
     logs = random.normal(scale=0.1, size=(64, 80))[sample]
     logs[:, :5] += 0.6 * (within - between)[:, None]
     logs[:, 5:15] += 0.4 * (within + between)[:, None]

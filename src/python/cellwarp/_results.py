@@ -27,10 +27,14 @@ LONG_TABLES = {
     "signals",
     "tuning",
 }
+# Their columns have the user's names, and hold numbers. So do those of all other compressed tables.
+MATRICES = {"covariates", "fitted_counts", "overlap_counts"}
 # Read as text even if they look like numbers, as clusters and chromosomes often do.
 TEXT_COLUMNS = re.compile(
-    r"(?!n_)(\w+_)?(labels?|node|parent|gene|donor|sample|population|cell_type|chrom|allele|name|term)"
-    r"|variant_id|phenotype_id|#chr|runner_up|(index_)?cell|covariate|folder|flat|tree_\w+|label_set\d+"
+    r"node|parent|gene|symbol|donor|sample|population|chrom|#chr|name|term|covariate|test|folder"
+    r"|variant_id|phenotype_id|group_id|region|runner_up|flat|tree_[a-z]+|label_set\d+"
+    r"|(index_)?cell|((lead|eqtl)_)?cell_type|((first|second|binomial|published|set)_)?labels?"
+    r"|(effect|other|reference|alternative)_allele"
 )
 RECORD_KEYS = {
     "version",
@@ -64,7 +68,7 @@ def read_table(path: Path, *, rows_at_a_time: int | None = None) -> Any:
     """A table as the engine wrote it, or with `rows_at_a_time` an iterator over its parts."""
     header = pd.read_csv(path, sep="\t", nrows=0, encoding_errors="replace").columns
     is_long = _is_long(path.name)
-    is_matrix = path.suffix == ".gz" and not is_long
+    is_matrix = key_of(path.name) in MATRICES or (path.suffix == ".gz" and not is_long)
     text = [] if is_matrix else [name for name in header if TEXT_COLUMNS.fullmatch(name)]
     if not is_long:
         text.append(header[0])
@@ -191,7 +195,7 @@ class Results(Mapping[str, Any]):
         if file is None or file in self._contents or self.folder is None:
             return self[name][keep(self[name])]
         with read_table(self.folder / file, rows_at_a_time=1_000_000) as parts:
-            return pd.concat([part[keep(part)] for part in parts])
+            return pd.concat([part[keep(part)] for part in map(_without_apostrophes, parts)])
 
 
 def read_results(folder: str | os.PathLike[str]) -> Results:

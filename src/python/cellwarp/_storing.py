@@ -119,7 +119,8 @@ def store_de(data: Any, results: Results, key: str) -> None:
     groups = dict(list(genes.groupby("cell_type"))) if options["by"] else {options["test"]: genes}
     ranked = {}
     for group, table in groups.items():
-        scores = -table["log10_pval"] * np.sign(table["log2fc"])
+        # A test of several columns has no direction.
+        scores = -table["log10_pval"] * np.sign(table["log2fc"]).fillna(1)
         ranked[str(group)] = (
             table.assign(scores=scores).sort_values("scores", ascending=False).reset_index()
         )

@@ -135,13 +135,12 @@ def _abundance_model(options: Options) -> str:
 
 
 def _de_model(options: Options) -> str:
-    kind = (
-        "hurdle model of detection and level"
-        if options["model"] == "hurdle"
-        else "negative binomial"
-    )
+    kinds = {"hurdle": "hurdle model of detection and level", "nb": "negative binomial"}
     scope = f", in each level of {options['by']} on its own" if options["by"] else ""
-    return f"Each gene was fitted by a {kind} with {options['formula']}{scope}, and {options['test']} was tested."
+    return (
+        f"Each gene was fitted by a {kinds[options['model']]} with {options['formula']}{scope}, "
+        f"and {options['test']} was tested."
+    )
 
 
 QQ = Plot("genes", pl.qq, "The genes' p-values. Without any effect they would follow the line.")
@@ -270,7 +269,8 @@ CONTENTS = {
             Listing(
                 "concordance",
                 _strongest(
-                    "cell_type n_genes sig_A sig_B sig_both expected_both overlap_p agreement rank_correlation",
+                    "cell_type n_genes sig_A sig_B sig_both expected_both overlap_p agreement "
+                    "rank_correlation",
                     by="log10_overlap_p",
                 ),
                 "Overlap of the significant genes",
