@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "core/machine.hpp"
 #include "core/parallel.hpp"
 #include "graph/cell_label.hpp"
 #include "graph/locality_order.hpp"
@@ -50,6 +51,21 @@ float check_weights(const Context& context, SparseView weights,
     largest[worker] = largest_here;
   });
   return std::ranges::max(largest);
+}
+
+void check_memory(const Context& context, SparseView weights) {
+  // Each edge is listed in both directions, and then copied; about a quarter of them are mutual.
+  constexpr Index bytes_per_edge = 28;
+  constexpr Index bytes_per_cell = 48;
+  const Index needed = bytes_per_edge * weights.entries() + bytes_per_cell * weights.rows;
+  if (needed > context.memory_available()) {
+    return_freed_memory();
+  }
+  if (needed > context.memory_available()) {
+    fail_input(
+        "a graph of {} edges needs {}, more than is left of the budget; lower k or raise --memory",
+        weights.entries(), format_bytes(needed));
+  }
 }
 
 /// Each node's incoming edges, followed by room for its outgoing ones.
@@ -151,6 +167,7 @@ CellGraph::CellGraph(const Context& context, SparseView weights,
   if (largest == 0) {
     fail_input("the graph has no edges between different cells");
   }
+  check_memory(context, weights);
   cell_of_node_ = graph::locality_order(weights);
   node_of_cell_ = graph::inverse_order(cell_of_node_);
   const EdgeLists lists = symmetric_lists(context, graph::reorder(context, weights, cell_of_node_),

@@ -106,7 +106,7 @@ void smooth_row(const CellGraph& graph, const Strata& strata, const Matrix<float
       const float weight =
           static_cast<std::uint64_t>(row - first_row) < group_rows ? weights[i] : 0;
       const float* values = &basis(row, first);
-#pragma omp simd
+#pragma GCC unroll 8
       for (Index column = 0; column < column_chunk; ++column) {
         sums[column] += weight * values[column];
       }

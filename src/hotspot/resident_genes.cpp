@@ -1,11 +1,22 @@
 #include "hotspot/resident_genes.hpp"
 
+#include <algorithm>
 #include <deque>
 
 #include "backend/transposition.hpp"
 #include "core/sparse_rows.hpp"
 
 namespace cellwarp::hotspot {
+namespace {
+
+/// Long uploads are faster, and a source may hold a block several times over.
+Index block_entries(const Context& context) {
+  constexpr Index available_bytes_per_entry = 128;
+  return std::clamp<Index>(context.memory_available() / available_bytes_per_entry, entries_per_task,
+                           Index{1} << 26);
+}
+
+}  // namespace
 
 bool ResidentGenes::fit(const Context& context, const CountShape& shape) {
   // While they are transposed the counts exist twice.
@@ -25,7 +36,6 @@ ResidentGenes::ResidentGenes(const Context& context, const CountSource& counts)
   } else {
     transpose_cells(context, counts);
   }
-  device_offsets_ = to_device(context.backend(), offsets_);
 }
 
 ResidentGenes::ResidentGenes(const Context& context, const ResidentGenes& all,
@@ -59,7 +69,7 @@ void ResidentGenes::allocate(Backend& backend, Index entries) {
 void ResidentGenes::upload_genes(const Context& context, const CountSource& genes) {
   Backend& backend = context.backend();
   allocate(backend, genes.shape().entries);
-  genes.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+  genes.scan(context, block_entries(context), [&](const CountBlock& block) {
     const SparseView rows = block.matrix;
     const Index start = offsets_.back();
     for (Index row = 1; row <= rows.rows; ++row) {
@@ -71,6 +81,7 @@ void ResidentGenes::upload_genes(const Context& context, const CountSource& gene
     upload(backend, std::span(rows.values + rows.offsets[0], count),
            values_.span().subspan(start, count));
   });
+  device_offsets_ = to_device(backend, offsets_);
 }
 
 void ResidentGenes::transpose_cells(const Context& context, const CountSource& cells) {
@@ -79,13 +90,14 @@ void ResidentGenes::transpose_cells(const Context& context, const CountSource& c
   DeviceBuffer<std::int32_t> lengths(backend, cells.shape().features);
   lengths.zero();
   std::deque<DeviceSparseInput> blocks;
-  cells.scan(context, default_block_entries(context), [&](const CountBlock& block) {
+  cells.scan(context, block_entries(context), [&](const CountBlock& block) {
     primitives.count_columns(blocks.emplace_back(backend, block.matrix).view(), lengths.span());
   });
 
   for (const std::int32_t length : to_host(backend, lengths.span())) {
     offsets_.push_back(offsets_.back() + length);
   }
+  device_offsets_ = to_device(backend, offsets_);
   allocate(backend, offsets_.back());
   const auto cursors = to_device(backend, std::span(offsets_).first(lengths.size()));
   for (Index first_cell = 0; !blocks.empty(); blocks.pop_front()) {

@@ -1,5 +1,6 @@
 #include "cellwarp/hotspot.hpp"
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -12,6 +13,7 @@
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "counts_argument.hpp"
+#include "hotspot/resident_genes.hpp"
 #include "io/gene_sets.hpp"
 #include "io/hotspot_tables.hpp"
 #include "io/table_writer.hpp"
@@ -82,8 +84,7 @@ class HotspotCommand final : public Command {
     const CellModel model{model_, depth, true, dataset.cell_names()};
     const std::string depth_source = depth_.empty() ? "the sums of the cells" : in_quotes(depth_);
     naming_source(counts_.path() + ", depth from " + depth_source, [&] { check_depth(model); });
-    const CellGraph graph = make_graph(run, dataset, *counts);
-    counts = hold_genes(context, std::move(counts));
+    const CellGraph graph = prepare_graph_and_genes(run, dataset, counts);
 
     const Study study{dataset, *counts, graph, model};
     find_modules_among(run, study, test_genes(run, study, test_options));
@@ -159,11 +160,29 @@ class HotspotCommand final : public Command {
     return model_ == NullModel::none ? std::vector<double>() : cell_sums(context, counts);
   }
 
-  CellGraph make_graph(Run& run, const Dataset& dataset, const CountSource& counts) {
-    const SparseMatrix weights = similarity_.weights(run, dataset, counts, allowed_values());
-    const Stage stage(run.context, "autocorrelation");
-    return naming_source(similarity_.source_name(dataset),
-                         [&] { return CellGraph(run.context, weights, dataset.cell_names()); });
+  /// Returns the graph, and replaces `counts` by what `hold_genes` makes of them.
+  CellGraph prepare_graph_and_genes(Run& run, const Dataset& dataset,
+                                    std::unique_ptr<CountSource>& counts) {
+    const Context& context = run.context;
+    SparseMatrix weights = similarity_.weights(run, dataset, *counts, allowed_values());
+    const Stage stage(context, "autocorrelation");
+    const std::string source = similarity_.source_name(dataset);
+    const auto build = [&] {
+      const SparseMatrix directed = std::move(weights);
+      return naming_source(source,
+                           [&] { return CellGraph(context, directed, dataset.cell_names()); });
+    };
+    // Much of the graph is work for one thread, so it is built while a GPU takes in the counts.
+    const bool overlap =
+        context.threads() > 1 && hotspot::ResidentGenes::fit(context, counts->shape());
+    if (overlap) {
+      std::future<CellGraph> graph = std::async(std::launch::async, build);
+      counts = hold_genes(context, std::move(counts));
+      return graph.get();
+    }
+    CellGraph graph = build();
+    counts = hold_genes(context, std::move(counts));
+    return graph;
   }
 
   /// Returns the genes for the pair stage.
