@@ -1,9 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
 #include "backend/backend.hpp"
 #include "backend/device_view.hpp"
@@ -60,14 +59,24 @@ struct ScaledGenotypes {
   DeviceSpan<const float> scales;
 };
 
-/// A phenotype under many permutations of the donors.
-struct PermutedPhenotype {
-  /// Centred, and of unit length.
-  DeviceSpan<const float> values;
-  /// Permutations x donors: permutation b gives donor i the value `values[permutations(b, i)]`.
-  DeviceMatrix<const DonorIndex> permutations;
+/// Many orders of the donors, and the covariates to project out of a phenotype in each.
+struct DonorPermutations {
+  /// Permutations x donors: permutation b gives donor i the value of donor `orders(b, i)`.
+  DeviceMatrix<const DonorIndex> orders;
   /// Orthonormal rows that span the intercept and the covariates.
   DeviceMatrix<const float> basis;
+};
+
+/// Variants that are ready to be tested against the permutations of one phenotype after another.
+class PermutationScan {
+ public:
+  virtual ~PermutationScan() = default;
+
+  /// Permutes the phenotype, which is centred and of unit length, projects the covariates out, and
+  /// raises maxima(w, b) to the largest r^2 of permutation b with a variant of window w. Accurate
+  /// to float32. Windows may overlap, and are cheapest in the order of their starts.
+  virtual void raise_maxima(DeviceSpan<const float> phenotype,
+                            std::span<const VariantRange> windows, DeviceMatrix<float> maxima) = 0;
 };
 
 /// What the permutation maxima of one gene say about its observed maximum.
@@ -100,11 +109,9 @@ class AssociationPrimitives : public Primitives {
   virtual void combine(const DeviceGenotypes& genotypes, DeviceSpan<const double> coefficients,
                        DeviceSpan<double> sum) = 0;
 
-  /// Permutes the phenotype, projects the covariates out, and raises maxima(w, b) to the largest
-  /// r^2 of permutation b with a variant of window w. Accurate to float32. Windows may overlap, and
-  /// a variant is scanned once however many hold it.
-  virtual void raise_maxima(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype,
-                            std::span<const VariantRange> windows, DeviceMatrix<float> maxima) = 0;
+  /// What the arguments refer to must outlive the result.
+  virtual std::unique_ptr<PermutationScan> prepare_scan(const ScaledGenotypes& variants,
+                                                        const DonorPermutations& permutations) = 0;
 
   /// For each row of `maxima`, fits the beta approximation and ranks the observed r^2.
   virtual void summarise_nulls(DeviceMatrix<const float> maxima, double df,
@@ -116,33 +123,6 @@ class AssociationPrimitives : public Primitives {
   /// orthogonal to the covariates and of unit length.
   virtual void screen_pairs(const ScaledGenotypes& variants, DeviceMatrix<const float> phenotypes,
                             float min_correlation, DeviceMatrix<std::uint32_t> hits) = 0;
-};
-
-/// Overlapping windows cut at all their edges, so that each window is a run of disjoint stretches.
-struct WindowStretches {
-  explicit WindowStretches(std::span<const VariantRange> windows) {
-    for (const VariantRange& window : windows) {
-      edges.push_back(window.begin);
-      edges.push_back(window.end);
-    }
-    std::ranges::sort(edges);
-    edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
-    covered.assign(edges.empty() ? 0 : edges.size() - 1, false);
-    const auto place = [&](Index edge) { return std::ranges::lower_bound(edges, edge); };
-    for (const VariantRange& window : windows) {
-      runs.push_back({place(window.begin) - edges.begin(), place(window.end) - edges.begin()});
-      std::fill(covered.begin() + runs.back().begin, covered.begin() + runs.back().end, true);
-    }
-  }
-
-  Index count() const { return std::ssize(covered); }
-
-  /// Stretch s holds the variants `edges[s]` to `edges[s + 1] - 1`.
-  std::vector<Index> edges;
-  /// False for a gap between windows.
-  std::vector<bool> covered;
-  /// For each window, its stretches.
-  std::vector<VariantRange> runs;
 };
 
 }  // namespace cellwarp

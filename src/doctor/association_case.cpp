@@ -115,8 +115,11 @@ ScaledGenotypes AssociationCase::variants() const {
   return {{calls_.matrix(), dosages_.matrix(), means_.span()}, scales_.span()};
 }
 
-PermutedPhenotype AssociationCase::phenotype() const {
-  return {values_.span(), permutations_.matrix(), basis_.matrix()};
+void AssociationCase::raise_maxima(Backend& backend, std::span<const VariantRange> windows,
+                                   DeviceMatrix<float> maxima) const {
+  backend.primitives<AssociationPrimitives>()
+      .prepare_scan(variants(), {permutations_.matrix(), basis_.matrix()})
+      ->raise_maxima(values_.span(), windows, maxima);
 }
 
 }  // namespace cellwarp::doctor

@@ -25,7 +25,9 @@ class AssociationCase {
   AssociationCase(Backend& backend, const AssociationShape& shape, Random random);
 
   ScaledGenotypes variants() const;
-  PermutedPhenotype phenotype() const;
+  /// `PermutationScan::raise_maxima` for the phenotype `values`.
+  void raise_maxima(Backend& backend, std::span<const VariantRange> windows,
+                    DeviceMatrix<float> maxima) const;
 
   /// What the primitives see: variants x donors, centred.
   Matrix<double> centred;

@@ -50,8 +50,7 @@ DeviceBuffer<float> permutation_maxima(Backend& backend, const AssociationShape&
   const std::vector<VariantRange> windows = {{0, 100}, {37, shape.variants}};
   DeviceBuffer<float> maxima(backend, std::ssize(windows), shape.permutations);
   maxima.zero();
-  backend.primitives<AssociationPrimitives>().raise_maxima(input.variants(), input.phenotype(),
-                                                           windows, maxima.matrix());
+  input.raise_maxima(backend, windows, maxima.matrix());
   return maxima;
 }
 

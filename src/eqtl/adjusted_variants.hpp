@@ -2,10 +2,13 @@
 
 #include <vector>
 
-#include "eqtl/basis.hpp"
 #include "eqtl/variant_panel.hpp"
+#include "stats/basis.hpp"
 
 namespace cellwarp::eqtl {
+
+using stats::Basis;
+using stats::converted;
 
 /// A variant that keeps no more than this share of its variance is in the span of the covariates.
 inline constexpr double undefined_share = 1e-8;

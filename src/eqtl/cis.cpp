@@ -116,6 +116,9 @@ std::vector<Lead> find_leads(const GenomeScan& scan, const FittedPanel& input,
       Lead& lead = leads[fits.window_numbers[i]];
       Best& best = overall[fits.window_numbers[i]];
       best.combination.add(bests[i].combination);
+      if (with_acat) {
+        scan.mark_done(input.cohort, lead.window.unit);
+      }
       if (bests[i].t > best.t) {
         best.t = bests[i].t;
         lead.variant = fits.pairs[i].first_variant + bests[i].row;
@@ -208,6 +211,7 @@ void scan_egenes(
                     [&](const PairModel& model, std::span<const UnitWindow> some) {
                       for (const UnitWindow& window : some) {
                         visit(cohort, dynamic_cast<const LinearModel&>(model).variants(), window);
+                        scan.mark_done(cohort, window.unit);
                       }
                     });
   };

@@ -7,7 +7,7 @@
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "io/name_join.hpp"
+#include "io/unmatched_names.hpp"
 
 namespace cellwarp {
 
@@ -94,12 +94,8 @@ Matrix<double> Cohort::select(const DonorTable& table) const {
 
 void Cohort::keep_donors(const Context& context, const std::vector<std::string>& available,
                          const std::string& what) {
-  const std::vector<Index> found = io::match_names(donors_, available);
-  std::vector<std::string> kept;
-  std::vector<std::string> dropped;
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    (found[i] >= 0 ? kept : dropped).push_back(donors_[i]);
-  }
+  const std::vector<std::string> dropped = io::unmatched_names(donors_, available);
+  std::vector<std::string> kept = io::unmatched_names(donors_, dropped);
   if (kept.empty()) {
     throw InputError(about(fmt::format("no donor of the phenotypes has {}. {}", what,
                                        io::explain_mismatch(donors_, available))));

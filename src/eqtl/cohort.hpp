@@ -4,9 +4,13 @@
 #include <vector>
 
 #include "cellwarp/eqtl.hpp"
-#include "eqtl/basis.hpp"
+#include "stats/basis.hpp"
 
 namespace cellwarp::eqtl {
+
+using stats::Basis;
+using stats::centre;
+using stats::dot;
 
 /// What is tested as one: a phenotype, or a group of them.
 struct TestUnit {

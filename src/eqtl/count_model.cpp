@@ -24,8 +24,7 @@ std::vector<double> library_sizes(const Cohort& cohort) {
       if (counts[i] < 0 || counts[i] != std::floor(counts[i])) {
         throw InputError(cohort.about(fmt::format(
             "phenotype {} is {} in donor {}, but the negative-binomial model needs raw counts. "
-            "Give "
-            "counts, or use the linear model",
+            "Give counts, or use the linear model",
             in_quotes(cohort.phenotype(phenotype).id), counts[i], in_quotes(cohort.donors()[i]))));
       }
       sizes[i] += counts[i];

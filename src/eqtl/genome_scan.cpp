@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <set>
 
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "core/stage.hpp"
+#include "core/text.hpp"
 #include "eqtl/variant_store.hpp"
 #include "io/name_join.hpp"
 
@@ -82,8 +84,20 @@ GenomeScan::GenomeScan(const Context& context, GenotypeSource& genotypes,
       column = std::ranges::lower_bound(samples_, column) - samples_.begin();
     }
   }
-  if (const Index unused = std::ssize(genotypes.samples()) - std::ssize(samples_); unused > 0) {
-    context.count_dropped("genotyped_samples_not_analysed", unused);
+  report_unused_samples();
+}
+
+void GenomeScan::report_unused_samples() const {
+  std::vector<std::string> unused;
+  for (const auto [sample, name] : std::views::enumerate(genotypes_.samples())) {
+    if (!std::ranges::binary_search(samples_, sample)) {
+      unused.push_back(name);
+    }
+  }
+  if (!unused.empty()) {
+    context_.count_dropped("genotyped_samples_not_analysed", std::ssize(unused));
+    context_.notice(fmt::format("{} samples of {} are not analysed: {}", unused.size(),
+                                genotypes_.name(), list_some(unused, 5)));
   }
 }
 
@@ -201,8 +215,7 @@ void GenomeScan::report_tested(Index units) const {
   if (units == 0) {
     fail_input(
         "{}: no pair could be tested, because every variant in cis is constant, missing or too "
-        "rare "
-        "in the analysed donors. Check the frequency filters, and that the file has GT or DS",
+        "rare in the analysed donors. Check the frequency filters, and that the file has GT or DS",
         genotypes_.name());
   }
   Index untested = -units;

@@ -60,12 +60,16 @@ class GenomeScan {
   /// Visits each cohort that has variants in some window of the batch.
   void for_each_cohort(const Batch& batch, const CohortVisitor& visit);
 
+  /// Moves the progress of `scan_windows` on, ahead of the end of the batch. Repeats do nothing.
+  void mark_done(Index cohort, Index unit) const;
+
   /// Counts the other units as dropped. Throws InputError if there are none but those.
   void report_tested(Index units) const;
 
  private:
   class WindowPass;
 
+  void report_unused_samples() const;
   bool read(GenotypeBlock& block);
   void report_source();
 
@@ -79,6 +83,8 @@ class GenomeScan {
   /// For each cohort, the ordinal up to which rare variants have been counted.
   std::vector<Index> counted_;
   bool is_first_pass_ = true;
+  /// The pass in hand, if any.
+  WindowPass* pass_ = nullptr;
 };
 
 }  // namespace cellwarp::eqtl

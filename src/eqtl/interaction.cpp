@@ -104,6 +104,7 @@ std::vector<std::vector<InteractionResult>> map_interaction(const Context& conte
         for (Index i = 0; i < fits.size(); ++i) {
           InteractionResult& result = results[c][fits.pairs[i].phenotype];
           result.chromosome = batch.chromosome;
+          scan.mark_done(c, fits.pairs[i].phenotype);
           record_top(fits.pairs[i], panel, tests[fits.window_numbers[i]], result);
         }
       });

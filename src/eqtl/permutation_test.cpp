@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <random>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "core/machine.hpp"
@@ -16,7 +17,7 @@ namespace {
 
 constexpr Index maxima_per_round = Index{1} << 22;
 
-/// A phenotype as `PermutedPhenotype` takes it.
+/// A phenotype as `PermutationScan` takes it.
 std::vector<float> unit_values(std::vector<double> values) {
   centre(values);
   const double length = std::sqrt(dot(values, values));
@@ -97,11 +98,20 @@ void complete(CisGene& result, const NullSummary& null, double df, double permut
 }
 
 /// Tests a bounded number of leads; the maxima never leave the device.
-void test_round(const GenomeScan& scan, const SharedNulls& nulls, const AdjustedVariants& variants,
-                const ScaledGenotypes& scaled, PermutedPhenotype permuted, Index lead_count) {
+void test_round(const GenomeScan& scan, Index cohort, const AdjustedVariants& variants,
+                PermutationScan& permuted, Index permutations, std::span<Lead* const> round) {
   Backend& backend = scan.context().backend();
-  auto& primitives = backend.primitives<AssociationPrimitives>();
-  DeviceBuffer<float> maxima(backend, lead_count, permuted.permutations.rows());
+  const Index lead_count = std::ssize(round);
+  const SharedNulls nulls = share_nulls(scan, scan.cohorts()[cohort], round);
+  std::vector<float> all_vectors;
+  for (const auto& [vectors, leads] : nulls) {
+    all_vectors.append_range(std::views::join(vectors));
+  }
+  // One upload lets a GPU work through the round without waiting for the host.
+  const DeviceInput<float> values(backend, all_vectors);
+  Index next_value = 0;
+
+  DeviceBuffer<float> maxima(backend, lead_count, permutations);
   maxima.zero();
   std::vector<CisGene*> results;
   std::vector<double> observed_r2;
@@ -117,16 +127,19 @@ void test_round(const GenomeScan& scan, const SharedNulls& nulls, const Adjusted
       observed_r2.push_back(1 / (1 + 1 / odds_of(lead->result.effect, variants.df())));
     }
     for (const std::vector<float>& vector : vectors) {
-      const DeviceInput<float> values(backend, vector);
-      permuted.values = values.span();
-      primitives.raise_maxima(scaled, permuted, windows, rows);
+      permuted.raise_maxima(values.span().subspan(next_value, std::ssize(vector)), windows, rows);
+      next_value += std::ssize(vector);
+    }
+    for (const Lead* lead : leads) {
+      scan.mark_done(cohort, lead->window.unit);
     }
   }
 
   std::vector<NullSummary> summaries(lead_count);
   const DeviceInput<double> observed(backend, observed_r2);
   const DeviceOutput<NullSummary> output(backend, summaries);
-  primitives.summarise_nulls(maxima.matrix(), variants.df(), observed.span(), output.span());
+  backend.primitives<AssociationPrimitives>().summarise_nulls(maxima.matrix(), variants.df(),
+                                                              observed.span(), output.span());
   output.fetch();
   for (Index i = 0; i < lead_count; ++i) {
     complete(*results[i], summaries[i], variants.df(), static_cast<double>(maxima.cols()),
@@ -223,7 +236,9 @@ void PermutationTest::test(Index cohort, const AdjustedVariants& variants, std::
   const ScaledGenotypes scaled = {
       variants.panel().on_device().variant_range(variants.range().begin, variants.range().size()),
       device_scales.span()};
-  const PermutedPhenotype permuted = {{}, permutations(cohort), device_basis.matrix()};
+  const std::unique_ptr<PermutationScan> permuted =
+      backend.primitives<AssociationPrimitives>().prepare_scan(
+          scaled, {permutations(cohort), device_basis.matrix()});
 
   const Index affordable = scan_.context().memory_available() / 2 / Index{sizeof(float)};
   const Index step =
@@ -231,8 +246,7 @@ void PermutationTest::test(Index cohort, const AdjustedVariants& variants, std::
   for (Index first = 0; first < std::ssize(pending); first += step) {
     const auto round =
         std::span(pending).subspan(first, std::min(step, std::ssize(pending) - first));
-    test_round(scan_, share_nulls(scan_, scan_.cohorts()[cohort], round), variants, scaled,
-               permuted, std::ssize(round));
+    test_round(scan_, cohort, variants, *permuted, count_, round);
   }
 }
 

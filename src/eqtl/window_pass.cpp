@@ -33,6 +33,7 @@ class GenomeScan::WindowPass {
     const Index window = scan.options_.window;
     for (Index c = 0; c < std::ssize(scan.cohorts_); ++c) {
       const Cohort& cohort = scan.cohorts_[c];
+      is_done_.emplace_back(cohort.units().size());
       for (Index u = 0; u < std::ssize(cohort.units()); ++u) {
         const TestUnit& unit = cohort.units()[u];
         if (!unit.phenotypes.empty() && (!is_selected || is_selected(c, u))) {
@@ -46,16 +47,28 @@ class GenomeScan::WindowPass {
     std::ranges::for_each(targets_, [](std::vector<Target>& list) { std::ranges::sort(list); });
   }
 
+  WindowPass(const WindowPass&) = delete;
+  WindowPass& operator=(const WindowPass&) = delete;
+  ~WindowPass() { scan_.pass_ = nullptr; }
+
+  void mark_done(Index cohort, Index unit) {
+    if (!is_done_[cohort][unit]) {
+      is_done_[cohort][unit] = true;
+      stage_->advance();
+    }
+  }
+
   void run(const std::string& stage_name, const Visitor& visit) {
     if (target_count_ == 0) {
       return;
     }
-    Stage stage(scan_.context_, stage_name, target_count_);
+    scan_.pass_ = this;
+    stage_.emplace(scan_.context_, stage_name, target_count_);
     Index ordinal = 0;
     Index carried_over = 0;
     for (GenotypeBlock block; scan_.read(block);) {
       if (seen_.empty() || block.chromosome != seen_.back()) {
-        stage.advance(flush(std::numeric_limits<Index>::max(), visit));
+        flush(std::numeric_limits<Index>::max(), visit);
         begin_chromosome(block.chromosome);
         carried_over = 0;
       }
@@ -65,12 +78,12 @@ class GenomeScan::WindowPass {
         store_.append(std::move(block), first_ordinal);
       }
       if (store_.size() > std::max(store_.batch_size(), carried_over + store_.batch_size() / 4)) {
-        stage.advance(flush(last_position_, visit));
+        flush(last_position_, visit);
         carried_over = store_.size();
         check_memory();
       }
     }
-    stage.advance(flush(std::numeric_limits<Index>::max(), visit));
+    flush(std::numeric_limits<Index>::max(), visit);
     check_overlap();
   }
 
@@ -120,8 +133,8 @@ class GenomeScan::WindowPass {
     return false;
   }
 
-  /// Visits the leading targets whose windows end before `position`, and returns their number.
-  Index flush(Index position, const Visitor& visit) {
+  /// Visits the leading targets whose windows end before `position`.
+  void flush(Index position, const Visitor& visit) {
     Batch batch = {.units = std::vector<std::vector<Index>>(scan_.cohorts_.size())};
     Index count = 0;
     for (; count < std::ssize(pending_) && pending_[count].last < position; ++count) {
@@ -132,9 +145,11 @@ class GenomeScan::WindowPass {
       batch.variants = store_.variants();
       visit(batch);
     }
+    for (const Target& target : pending_.first(count)) {
+      mark_done(target.cohort, target.unit);
+    }
     pending_ = pending_.subspan(count);
     store_.drop_before(pending_.empty() ? std::numeric_limits<Index>::max() : pending_[0].first);
-    return count;
   }
 
   void check_memory() const {
@@ -142,8 +157,7 @@ class GenomeScan::WindowPass {
     if (bytes > store_.budget()) {
       fail_input(
           "the cis window from {}:{} needs over {} for its variants, and {} of the memory budget "
-          "is "
-          "left. Raise --memory or narrow --window",
+          "is left. Raise --memory or narrow --window",
           seen_.back(), std::max<Index>(1, pending_[0].first), format_bytes(bytes),
           format_bytes(store_.budget()));
     }
@@ -171,6 +185,9 @@ class GenomeScan::WindowPass {
   /// For each chromosome of the phenotypes, in the order of their windows.
   std::vector<std::vector<Target>> targets_;
   Index target_count_ = 0;
+  std::optional<Stage> stage_;
+  /// For each cohort and unit.
+  std::vector<std::vector<bool>> is_done_;
   std::vector<std::string> seen_;
   std::set<Index> started_;
   std::span<Target> pending_;
@@ -179,6 +196,12 @@ class GenomeScan::WindowPass {
   bool has_noted_spelling_ = false;
   bool has_cis_variant_ = false;
 };
+
+void GenomeScan::mark_done(Index cohort, Index unit) const {
+  if (pass_ != nullptr) {
+    pass_->mark_done(cohort, unit);
+  }
+}
 
 void GenomeScan::scan_windows(const std::string& stage, const Visitor& visit,
                               const Selection& is_selected) {

@@ -56,7 +56,7 @@ class Association : public test::DeviceTest {
                        float start = 0) const {
     const auto result =
         to_device(backend(), Matrix<float>(std::ssize(windows), input.permutations.rows(), start));
-    primitives().raise_maxima(input.variants(), input.phenotype(), windows, result.matrix());
+    input.raise_maxima(backend(), windows, result.matrix());
     return to_host(backend(), result.matrix());
   }
 
@@ -129,6 +129,11 @@ TEST_P(Association, CombinationMatchesTheNaiveSum) {
 TEST_P(Association, MaximaOfOverlappingEmptyAndSeparateWindows) {
   expect_naive_maxima({150, 37, 131},
                       {{0, 90}, {3, 4}, {17, 100}, {17, 100}, {60, 60}, {120, 150}});
+  std::vector<VariantRange> many;
+  for (Index first = 110; first > 0; first -= 3) {
+    many.push_back({first, first + 20});
+  }
+  expect_naive_maxima({130, 300, 3}, many);
   expect_naive_maxima({1, 9, 1}, {{0, 1}});
   expect_naive_maxima({5, 9, 3}, {});
 }
@@ -152,6 +157,14 @@ TEST_P(Association, MaximaOfLargeWindowsWithAndWithoutLinkage) {
   expect_naive_maxima({6000, 1403, 3, 1, 0.01}, sliding);
   expect_naive_maxima({6000, 83, 70, 1}, {{0, 6000}});
   expect_naive_maxima({40, 20011, 5, 0.05, 0.01, 0.1}, {{0, 40}});
+}
+
+TEST_P(Association, MaximaOfMorePermutationsThanOnePassHolds) {
+  if (emulated() || backend().shares_host_memory()) {
+    GTEST_SKIP() << "only a real GPU has passes this large";
+  }
+  expect_naive_maxima({40'000, 11, 3500}, {{0, 40'000}});
+  expect_naive_maxima({3, 20011, 900}, {{0, 3}});
 }
 
 TEST_P(Association, MaximaDoNotDependOnOtherWindowsAndNeverFall) {

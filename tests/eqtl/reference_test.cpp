@@ -166,14 +166,15 @@ TEST_F(EqtlReference, PermutationMaximaMatchFloat64) {
   const auto visit = [&](const Batch& batch) {
     const VariantPanel panel = scan.panel(batch, 0);
     const VariantRange all = {0, panel.size()};
-    backend.primitives<AssociationPrimitives>().raise_maxima(
-        {panel.on_device(),
-         to_device(backend, AdjustedVariants(context_, panel, all, cohort.basis()).scales())
-             .span()},
-        {to_device(backend, std::vector<float>(y.begin(), y.end())).span(),
-         to_device(backend, draw_tensorqtl_permutations(truth.rows(), cohort.size(), 1)).matrix(),
-         to_device(backend, basis).matrix()},
-        {&all, 1}, maxima.matrix());
+    const auto scales =
+        to_device(backend, AdjustedVariants(context_, panel, all, cohort.basis()).scales());
+    const auto orders =
+        to_device(backend, draw_tensorqtl_permutations(truth.rows(), cohort.size(), 1));
+    const auto covariates = to_device(backend, basis);
+    backend.primitives<AssociationPrimitives>()
+        .prepare_scan({panel.on_device(), scales.span()}, {orders.matrix(), covariates.matrix()})
+        ->raise_maxima(to_device(backend, std::vector<float>(y.begin(), y.end())).span(), {&all, 1},
+                       maxima.matrix());
   };
   scan.scan_windows("cis", visit, [&](Index, Index unit) { return unit == gene; });
   const Array<float> found = to_host(backend, maxima.span());

@@ -104,9 +104,9 @@ class CpuAssociation final : public AssociationPrimitives {
     combine_genotypes(workers_, genotypes, coefficients, sum);
   }
 
-  void raise_maxima(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype,
-                    std::span<const VariantRange> windows, DeviceMatrix<float> maxima) override {
-    cpu::raise_maxima(workers_, variants, phenotype, windows, maxima);
+  std::unique_ptr<PermutationScan> prepare_scan(const ScaledGenotypes& variants,
+                                                const DonorPermutations& permutations) override {
+    return cpu::prepare_scan(workers_, variants, permutations);
   }
 
   void summarise_nulls(DeviceMatrix<const float> maxima, double df,

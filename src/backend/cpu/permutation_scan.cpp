@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/genotype_products.hpp"
-#include "backend/cpu/score_panel.hpp"
+#include "backend/cpu/window_plan.hpp"
 
 namespace cellwarp::cpu {
 namespace {
@@ -17,110 +17,22 @@ namespace {
 /// (Hoeffding), so at this scale 16 bits hold eight standard deviations. A score that still wrapped
 /// would stay near the top, and be computed exactly like any other there.
 constexpr float permutation_scale = 4096;
-constexpr Index rows_per_group = 16;
-
-using PanelValues = std::array<float, panel_width>;
-
-/// The rows of one plan that lie in one stretch, and their place among the plan's groups of rows.
-struct Segment {
-  Index stretch;
-  VariantRange rows;
-  Index first_group;
-
-  Index groups() const { return ceil_div(rows.size(), rows_per_group); }
-  VariantRange rows_of(Index group) const {
-    const Index begin = rows.begin + group * rows_per_group;
-    return {begin, std::min(rows.end, begin + rows_per_group)};
-  }
-};
-
-/// A plan, cut at the edges of the windows.
-struct CutPlan {
-  ScanPlan plan;
-  std::vector<Segment> segments;
-  /// The windows that reach into the plan, each with its run of segments.
-  std::vector<std::pair<Index, VariantRange>> windows;
-};
-
-/// For each vector of a panel, the largest of some values, where it is, and the second largest.
-struct Leaders {
-  void offer(const PanelValues& values, std::int32_t place) {
-    // Floats that are not negative order as their bits do, and compilers vectorise the integers.
-    using Bits = std::array<std::int32_t, panel_width>;
-    const auto offered = std::bit_cast<Bits>(values);
-    auto best = std::bit_cast<Bits>(first);
-    auto next = std::bit_cast<Bits>(second);
-    for (Index lane = 0; lane < panel_width; ++lane) {
-      const std::int32_t leads = -static_cast<std::int32_t>(offered[lane] > best[lane]);
-      places[lane] = (place & leads) | (places[lane] & ~leads);
-      next[lane] = std::max(next[lane], std::min(offered[lane], best[lane]));
-      best[lane] = std::max(offered[lane], best[lane]);
-    }
-    first = std::bit_cast<PanelValues>(best);
-    second = std::bit_cast<PanelValues>(next);
-  }
-
-  PanelValues first{};
-  PanelValues second{};
-  std::array<std::int32_t, panel_width> places{};
-};
-
-void append_scaled(const ScaledGenotypes& variants, VariantRange range, std::vector<Index>& list) {
-  for (Index variant = range.begin; variant < range.end; ++variant) {
-    if (variants.scales[variant] > 0) {
-      list.push_back(variant);
-    }
-  }
-}
-
-/// Also mutes the rows that repeat another of their segment.
-CutPlan cut_at_windows(ScanPlan whole, const WindowStretches& stretches) {
-  CutPlan cut = {std::move(whole)};
-  ScanPlan& plan = cut.plan;
-  std::vector<Segment>& segments = cut.segments;
-  Index stretch = 0;
-  for (Index row = 0; row < plan.size(); ++row) {
-    while (stretches.edges[stretch + 1] <= plan.variants[row]) {
-      ++stretch;
-    }
-    if (segments.empty() || segments.back().stretch != stretch) {
-      const Index groups =
-          segments.empty() ? 0 : segments.back().first_group + segments.back().groups();
-      segments.push_back({stretch, {row, row}, groups});
-    }
-    segments.back().rows.end = row + 1;
-    if (plan.copy_of[row] >= segments.back().rows.begin) {
-      plan.gains[row] = 0;
-    }
-  }
-  const auto segment_at = [&](Index edge) {
-    return std::ranges::lower_bound(segments, edge, {}, &Segment::stretch) - segments.begin();
-  };
-  for (Index window = 0; window < std::ssize(stretches.runs); ++window) {
-    const VariantRange run = {segment_at(stretches.runs[window].begin),
-                              segment_at(stretches.runs[window].end)};
-    if (run.size() > 0) {
-      cut.windows.emplace_back(window, run);
-    }
-  }
-  return cut;
-}
+constexpr Index rows_per_group = WindowPlan::rows_per_group;
 
 /// One worker's scan of one panel of permutations at a time. The integer scores give an upper
 /// bound for each row, group and segment. At each level the largest bound is made exact first, and
 /// the others only while they exceed the best exact value: two or three rows for each window.
 class PanelScan {
  public:
-  PanelScan(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype, Index windows)
+  PanelScan(const ScaledGenotypes& variants, const DonorPermutations& permutations)
       : variants_(variants),
-        phenotype_(phenotype),
+        permutations_(permutations),
         panel_(variants.genotypes.donors()),
-        loadings_(panel_width, phenotype.basis.rows()),
-        largest_(windows) {}
+        loadings_(panel_width, permutations.basis.rows()) {}
 
-  void load_permutations(Index first, Index count) {
+  void load_permutations(const float* values, Index first, Index count, Index windows) {
     count_ = count;
-    gather(first);
+    gather(values, first);
     project();
     factors_ = {};
     for (Index lane = 0; lane < count_; ++lane) {
@@ -130,21 +42,17 @@ class PanelScan {
       }
     }
     round_panel(panel_, factors_.data());
-    std::ranges::fill(largest_, PanelValues{});
+    largest_.assign(windows, {});
   }
 
-  void scan(const CutPlan& cut) {
+  void scan(const WindowPlan& cut) {
     score_panel(panel_, cut.plan);
-    group_bounds_.resize(cut.segments.back().first_group + cut.segments.back().groups());
+    group_bounds_.resize(cut.groups.size());
     states_.assign(cut.segments.size(), {});
     for (std::size_t i = 0; i < states_.size(); ++i) {
-      const Segment& segment = cut.segments[i];
-      for (std::int32_t group = 0; group < segment.groups(); ++group) {
-        PanelValues& bounds = group_bounds_[segment.first_group + group];
-        const VariantRange rows = segment.rows_of(group);
-        largest_bounds(panel_, cut.plan, rows.begin, rows.size(), bounds.data());
-        states_[i].groups.offer(bounds, group);
-      }
+      const VariantRange groups = cut.segments[i];
+      bound_groups(panel_, std::span(cut.groups).subspan(groups.begin, groups.size()),
+                   cut.gain_shares.data(), &group_bounds_[groups.begin], states_[i].groups);
     }
     for (const auto& [window, segments] : cut.windows) {
       scan_window(cut, segments, largest_[window]);
@@ -165,11 +73,10 @@ class PanelScan {
     std::uint64_t exact_lanes = 0;
   };
 
-  void gather(Index first) {
-    const float* values = phenotype_.values.data();
+  void gather(const float* values, Index first) {
     const Index donors = panel_.donors;
     for (Index lane = 0; lane < count_; ++lane) {
-      const DonorIndex* order = phenotype_.permutations.row(first + lane);
+      const DonorIndex* order = permutations_.orders.row(first + lane);
       float* vector = &panel_.vectors(lane, 0);
 #pragma GCC unroll 8
       for (Index i = 0; i < donors; ++i) {
@@ -183,14 +90,14 @@ class PanelScan {
                                       panel_.vectors.cols());
     const DeviceMatrix<float> loadings(loadings_.data(), count_, loadings_.cols(),
                                        loadings_.cols());
-    multiply_tile(vectors, phenotype_.basis, loadings, {.transpose_b = true});
-    multiply_tile(loadings, phenotype_.basis, vectors, {.scale = -1, .keep = 1});
+    multiply_tile(vectors, permutations_.basis, loadings, {.transpose_b = true});
+    multiply_tile(loadings, permutations_.basis, vectors, {.scale = -1, .keep = 1});
   }
 
-  void scan_window(const CutPlan& cut, VariantRange segments, PanelValues& largest) {
+  void scan_window(const WindowPlan& cut, VariantRange segments, PanelValues& largest) {
     Leaders leaders;
     for (Index i = segments.begin; i < segments.end; ++i) {
-      leaders.offer(states_[i].groups.first, static_cast<std::int32_t>(i));
+      offer(leaders, states_[i].groups.first, static_cast<std::int32_t>(i));
     }
     for (Index lane = 0; lane < count_; ++lane) {
       if (factors_[lane] == 0 || leaders.first[lane] <= largest[lane]) {
@@ -206,17 +113,16 @@ class PanelScan {
     }
   }
 
-  float segment_maximum(const CutPlan& cut, Index number, Index lane) {
+  float segment_maximum(const WindowPlan& cut, Index number, Index lane) {
     auto& [groups, exact_lanes] = states_[number];
     if ((exact_lanes >> lane & 1) == 0) {
-      const Segment& segment = cut.segments[number];
+      const auto [begin, end] = cut.segments[number];
+      const Index leader = begin + groups.places[lane];
       float largest = 0;
-      refine(cut.plan, segment.rows_of(groups.places[lane]), lane, largest);
-      const PanelValues* bounds = &group_bounds_[segment.first_group];
-      for (Index group = 0, end = segment.groups(); group < end && groups.second[lane] > largest;
-           ++group) {
-        if (bounds[group][lane] > largest && group != groups.places[lane]) {
-          refine(cut.plan, segment.rows_of(group), lane, largest);
+      refine(cut.plan, cut.groups[leader].rows, lane, largest);
+      for (Index group = begin; group < end && groups.second[lane] > largest; ++group) {
+        if (group_bounds_[group][lane] > largest && group != leader) {
+          refine(cut.plan, cut.groups[group].rows, lane, largest);
         }
       }
       groups.first[lane] = largest;
@@ -249,7 +155,7 @@ class PanelScan {
   }
 
   const ScaledGenotypes& variants_;
-  const PermutedPhenotype& phenotype_;
+  const DonorPermutations& permutations_;
   ScorePanel panel_;
   Matrix<float> loadings_;
   Index count_ = 0;
@@ -257,50 +163,57 @@ class PanelScan {
   PanelValues factors_{};
   /// For each window, the largest exact |r| times `permutation_scale`.
   std::vector<PanelValues> largest_;
-  std::vector<PanelValues> group_bounds_;
+  Array<PanelValues> group_bounds_;
   std::vector<SegmentState> states_;
+};
+
+class CpuPermutationScan final : public PermutationScan {
+ public:
+  CpuPermutationScan(Workers workers, const ScaledGenotypes& variants,
+                     const DonorPermutations& permutations)
+      : workers_(workers),
+        linked_(workers, variants),
+        permutations_(permutations),
+        scans_(workers.count) {}
+
+  void raise_maxima(DeviceSpan<const float> phenotype, std::span<const VariantRange> windows,
+                    DeviceMatrix<float> maxima) override {
+    const std::vector<WindowPlan> plans = plan_windows(workers_, linked_, windows);
+    parallel_ranges(workers_, maxima.cols(), panel_width, [&](Index begin, Index end, int worker) {
+      std::optional<PanelScan>& own = scans_[worker];
+      PanelScan& scan = own ? *own : own.emplace(linked_.input(), permutations_);
+      scan.load_permutations(phenotype.data(), begin, end - begin, std::ssize(windows));
+      for (const WindowPlan& plan : plans) {
+        scan.scan(plan);
+      }
+      for (Index window = 0; window < std::ssize(windows); ++window) {
+        scan.raise(window, &maxima(window, begin));
+      }
+    });
+  }
+
+ private:
+  Workers workers_;
+  LinkedVariants linked_;
+  DonorPermutations permutations_;
+  std::vector<std::optional<PanelScan>> scans_;
 };
 
 }  // namespace
 
-void raise_maxima(Workers workers, const ScaledGenotypes& variants,
-                  const PermutedPhenotype& phenotype, std::span<const VariantRange> windows,
-                  DeviceMatrix<float> maxima) {
-  const WindowStretches stretches(windows);
-  std::vector<Index> scanned;
-  for (Index stretch = 0; stretch < stretches.count(); ++stretch) {
-    if (stretches.covered[stretch]) {
-      append_scaled(variants, {stretches.edges[stretch], stretches.edges[stretch + 1]}, scanned);
-    }
-  }
-  std::vector<CutPlan> plans;
-  for (ScanPlan& plan : plan_scan(workers, variants, scanned)) {
-    plans.push_back(cut_at_windows(std::move(plan), stretches));
-  }
-
-  std::vector<std::optional<PanelScan>> scans(workers.count);
-  parallel_ranges(workers, maxima.cols(), panel_width, [&](Index begin, Index end, int worker) {
-    if (!scans[worker]) {
-      scans[worker].emplace(variants, phenotype, std::ssize(windows));
-    }
-    PanelScan& scan = *scans[worker];
-    scan.load_permutations(begin, end - begin);
-    for (const CutPlan& plan : plans) {
-      scan.scan(plan);
-    }
-    for (Index window = 0; window < std::ssize(windows); ++window) {
-      scan.raise(window, &maxima(window, begin));
-    }
-  });
+std::unique_ptr<PermutationScan> prepare_scan(Workers workers, const ScaledGenotypes& variants,
+                                              const DonorPermutations& permutations) {
+  return std::make_unique<CpuPermutationScan>(workers, variants, permutations);
 }
 
 void screen_pairs(Workers workers, const ScaledGenotypes& variants,
                   DeviceMatrix<const float> phenotypes, float min_correlation,
                   DeviceMatrix<std::uint32_t> hits) {
   constexpr Index per_word = AssociationPrimitives::hits_per_word;
-  std::vector<Index> scanned;
-  append_scaled(variants, {0, variants.genotypes.variants()}, scanned);
-  const std::vector<ScanPlan> plans = plan_scan(workers, variants, scanned);
+  const LinkedVariants linked(workers, variants);
+  std::vector<Index> members(linked.rounded().size());
+  std::iota(members.begin(), members.end(), 0);
+  const std::vector<ScanPlan> plans = plan_scan(workers, linked, members);
 
   // A real association may reach r = 1, so here the scale must leave room for any score.
   float scale = permutation_scale;

@@ -7,9 +7,8 @@ namespace cellwarp::cpu {
 
 // Both screen in 16-bit integers, by the routes of scan_plan.hpp. See `AssociationPrimitives`.
 
-void raise_maxima(Workers workers, const ScaledGenotypes& variants,
-                  const PermutedPhenotype& phenotype, std::span<const VariantRange> windows,
-                  DeviceMatrix<float> maxima);
+std::unique_ptr<PermutationScan> prepare_scan(Workers workers, const ScaledGenotypes& variants,
+                                              const DonorPermutations& permutations);
 
 void screen_pairs(Workers workers, const ScaledGenotypes& variants,
                   DeviceMatrix<const float> phenotypes, float min_correlation,

@@ -25,6 +25,7 @@ class RoundedVariants {
   RoundedVariants(Workers workers, const DeviceGenotypes& genotypes,
                   std::span<const Index> variants);
 
+  Index size() const { return std::ssize(variants_); }
   const RoundedVariant& operator[](Index row) const { return variants_[row]; }
   Index plane_words() const { return planes_.cols() / 2; }
   /// One row past the last has no copies at all.

@@ -5,15 +5,12 @@
 #include <bit>
 #include <cmath>
 
-#include "backend/cpu/rounded_variants.hpp"
+#include "backend/cpu/linked_variants.hpp"
 
 namespace cellwarp::cpu {
 namespace {
 
 constexpr Index max_plan_rows = 6144;
-constexpr Index parent_lookback = 192;
-/// Well beyond the distance at which tables are cheaper.
-constexpr Index useful_distance_per_word = 20;
 constexpr Index rows_per_task = 128;
 
 /// Rounding a panel puts an error on a score whose standard deviation is at most 0.41 times the
@@ -21,47 +18,6 @@ constexpr Index rows_per_task = 128;
 constexpr float slack_per_length = 3;
 /// For the rounding of weights, of the final shift and of the bound itself.
 constexpr float fixed_slack = 2;
-
-struct Parent {
-  std::int32_t row;
-  std::int32_t distance;
-};
-
-/// The nearest of the rows just before `row`, or the row of zeros.
-Parent nearest_parent(const RoundedVariants& rounded, Index row, Index zero_row) {
-  const std::int32_t copies = rounded[row].copies;
-  const Index words = rounded.plane_words();
-  const std::uint64_t* own = rounded.planes(row).data();
-  const Index sampled_words = ceil_div(words, 6);
-  Parent best = {static_cast<std::int32_t>(zero_row), copies};
-  const Index first = std::max<Index>(0, row - parent_lookback);
-  for (Index other = row - 1; other >= first && best.distance > 0; --other) {
-    if (rounded[other].needs_products ||
-        std::abs(rounded[other].copies - copies) >= best.distance) {
-      continue;
-    }
-    const std::uint64_t* theirs = rounded.planes(other).data();
-    const auto distance_in = [&](Index begin, Index end) {
-      std::int32_t distance = 0;
-      for (Index word = begin; word < end; ++word) {
-        distance += std::popcount(own[word] ^ theirs[word]) +
-                    std::popcount(own[words + word] ^ theirs[words + word]);
-      }
-      return distance;
-    };
-    // The first donors show whether a variant can be near enough to matter.
-    const std::int32_t sampled = distance_in(0, sampled_words);
-    const Index useful = std::min<Index>(best.distance, words * useful_distance_per_word);
-    if (sampled * words > useful * sampled_words * 5 / 4) {
-      continue;
-    }
-    const std::int32_t distance = sampled + distance_in(sampled_words, words);
-    if (distance < best.distance) {
-      best = {static_cast<std::int32_t>(other), distance};
-    }
-  }
-  return best;
-}
 
 /// Writes the donors who have a copy in `row` that they lack in `other`, and returns their number.
 std::int32_t list_extra_copies(const RoundedVariants& rounded, Index row, Index other,
@@ -109,14 +65,19 @@ void write_keys(std::span<const std::uint64_t> planes, Index pass, std::uint64_t
 
 class Planner {
  public:
-  Planner(Workers workers, const ScaledGenotypes& genotypes, std::span<const Index> variants)
-      : workers_(workers), input_(genotypes), rounded_(workers, genotypes.genotypes, variants) {
-    plan_.donors = genotypes.genotypes.donors();
-    plan_.variants.assign(variants.begin(), variants.end());
-    plan_.gains.resize(variants.size());
-    plan_.slacks.resize(variants.size());
-    plan_.table_shares.assign(variants.size(), 0);
-    plan_.copy_of.assign(variants.size(), -1);
+  Planner(Workers workers, const LinkedVariants& linked, std::span<const Index> members)
+      : workers_(workers),
+        linked_(linked),
+        input_(linked.input()),
+        rounded_(linked.rounded()),
+        members_(members) {
+    plan_.donors = input_.genotypes.donors();
+    for (const Index member : members) {
+      plan_.variants.push_back(linked.variant(member));
+    }
+    plan_.gains.resize(members.size());
+    plan_.slacks.resize(members.size());
+    plan_.table_shares.assign(members.size(), 0);
   }
 
   ScanPlan build() && {
@@ -138,11 +99,26 @@ class Planner {
     });
   }
 
+  /// The row that holds a member or a copy of it, or `Parent::none`.
+  std::int32_t row_of(Index member, std::span<const std::int32_t> rows) const {
+    while (member >= members_.front() && rows[member - members_.front()] == Parent::none) {
+      member = linked_.original(member);
+    }
+    return member >= members_.front() ? rows[member - members_.front()] : Parent::none;
+  }
+
+  /// A row whose parent lies outside the plan looks for another.
   void find_parents() {
-    parents_.assign(plan_.size(), {});
+    std::vector<std::int32_t> rows(members_.back() - members_.front() + 1, Parent::none);
+    for (std::int32_t row = 0; row < plan_.size(); ++row) {
+      rows[members_[row] - members_.front()] = row;
+    }
+    parents_.resize(plan_.size());
     for_each(plan_.size(), [&](Index row) {
-      if (!rounded_[row].needs_products) {
-        parents_[row] = nearest_parent(rounded_, row, plan_.size());
+      const auto [member, distance] = linked_.parent(members_[row]);
+      parents_[row] = {row_of(member, rows), distance};
+      if (member != Parent::none && parents_[row].place == Parent::none) {
+        parents_[row] = linked_.nearest_before(members_, row);
       }
     });
   }
@@ -157,7 +133,7 @@ class Planner {
     const bool use_tables = saving > 4 * table_rows * lookups;
 
     for (std::int32_t row = 0; row < plan_.size(); ++row) {
-      if (rounded_[row].needs_products) {
+      if (rounded_[members_[row]].needs_products) {
         plan_.product_targets.push_back(row);
         continue;
       }
@@ -165,7 +141,8 @@ class Planner {
         plan_.table_targets.push_back(row);
         plan_.table_shares[row] = 1;
       } else {
-        const std::int32_t parent = parents_[row].row;
+        const std::int32_t place = parents_[row].place;
+        const auto parent = static_cast<std::int32_t>(place == Parent::none ? plan_.size() : place);
         plan_.differences.push_back({row, parent, 0, 0});
         plan_.table_shares[row] = parent < row ? plan_.table_shares[parent] : 0;
       }
@@ -174,7 +151,7 @@ class Planner {
   }
 
   void finish_rounded_row(std::int32_t row) {
-    const RoundedVariant& variant = rounded_[row];
+    const RoundedVariant& variant = rounded_[members_[row]];
     const auto count = static_cast<std::int32_t>(variant.remainders.size());
     if (count > 0) {
       plan_.remainder_steps.push_back({row, count});
@@ -183,14 +160,6 @@ class Planner {
     }
     set_bound(row, 1, variant.length, 0.5F * static_cast<float>(count));
     plan_.longest_variant = std::max(plan_.longest_variant, variant.length);
-
-    const auto [parent, distance] = parents_[row];
-    if (distance == 0 && parent < row && count == 0 && rounded_[parent].remainders.empty() &&
-        input_.genotypes.means[plan_.variants[row]] ==
-            input_.genotypes.means[plan_.variants[parent]] &&
-        plan_.gains[row] == plan_.gains[parent]) {
-      plan_.copy_of[row] = parent;
-    }
   }
 
   /// For a variant that is scored in multiples of `unit`, in which it has this `length`.
@@ -208,8 +177,10 @@ class Planner {
     for_each(std::ssize(plan_.differences), [&](Index i) {
       DifferenceStep& step = plan_.differences[i];
       DonorIndex* donors = plan_.difference_donors.data() + offsets[i];
-      step.added = list_extra_copies(rounded_, step.row, step.parent, donors);
-      step.removed = list_extra_copies(rounded_, step.parent, step.row, donors + step.added);
+      const Index own = members_[step.row];
+      const Index parent = step.parent < plan_.size() ? members_[step.parent] : rounded_.size();
+      step.added = list_extra_copies(rounded_, own, parent, donors);
+      step.removed = list_extra_copies(rounded_, parent, own, donors + step.added);
     });
   }
 
@@ -219,7 +190,7 @@ class Planner {
         Matrix<std::uint64_t>(ceil_div(plan_.donors, donors_per_pass), keys_per_pass * targets);
     for_each(targets, [&](Index target) {
       for (Index pass = 0; pass < plan_.table_keys.rows(); ++pass) {
-        write_keys(rounded_.planes(plan_.table_targets[target]), pass,
+        write_keys(rounded_.planes(members_[plan_.table_targets[target]]), pass,
                    &plan_.table_keys(pass, keys_per_pass * target));
       }
     });
@@ -261,23 +232,25 @@ class Planner {
   }
 
   Workers workers_;
+  const LinkedVariants& linked_;
   const ScaledGenotypes& input_;
-  RoundedVariants rounded_;
+  const RoundedVariants& rounded_;
+  std::span<const Index> members_;
   std::vector<Parent> parents_;
   ScanPlan plan_;
 };
 
 }  // namespace
 
-std::vector<ScanPlan> plan_scan(Workers workers, const ScaledGenotypes& genotypes,
-                                std::span<const Index> variants) {
-  const Index total = std::ssize(variants);
+std::vector<ScanPlan> plan_scan(Workers workers, const LinkedVariants& linked,
+                                std::span<const Index> members) {
+  const Index total = std::ssize(members);
   const Index count = ceil_div(total, max_plan_rows);
   std::vector<ScanPlan> plans;
   for (Index i = 0; i < count; ++i) {
     const Index begin = total * i / count;
     const Index end = total * (i + 1) / count;
-    plans.push_back(Planner(workers, genotypes, variants.subspan(begin, end - begin)).build());
+    plans.push_back(Planner(workers, linked, members.subspan(begin, end - begin)).build());
   }
   return plans;
 }

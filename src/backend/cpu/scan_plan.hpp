@@ -71,8 +71,6 @@ struct ScanPlan {
   Array<float> slacks;
   /// 1 for a row that also has the error of the tables, from its own route or from its parent's.
   Array<float> table_shares;
-  /// An earlier row with the very same values, or -1.
-  std::vector<std::int32_t> copy_of;
   /// No score exceeds this times the scale.
   float longest_variant = 0;
 
@@ -92,8 +90,10 @@ struct ScanPlan {
   Matrix<std::int16_t> product_weights;
 };
 
-/// Plans the scan of `variants`, which increase, in runs whose scores stay in the cache.
-std::vector<ScanPlan> plan_scan(Workers workers, const ScaledGenotypes& genotypes,
-                                std::span<const Index> variants);
+class LinkedVariants;
+
+/// Plans the scan of `members`, which increase, in runs whose scores stay in the cache.
+std::vector<ScanPlan> plan_scan(Workers workers, const LinkedVariants& linked,
+                                std::span<const Index> members);
 
 }  // namespace cellwarp::cpu

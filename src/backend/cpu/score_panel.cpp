@@ -25,6 +25,16 @@ HWY_INLINE hn::Vec<Floats> bound(const std::int16_t* scores, float gain, float m
                     hn::Set(Floats(), margin));
 }
 
+HWY_INLINE void rank(Leaders& leaders, Index lane, hn::Vec<Floats> values, std::int32_t place) {
+  const auto first = hn::LoadU(Floats(), &leaders.first[lane]);
+  const auto second = hn::LoadU(Floats(), &leaders.second[lane]);
+  const auto leads = hn::RebindMask(Ints(), hn::Gt(values, first));
+  const auto places = hn::LoadU(Ints(), &leaders.places[lane]);
+  hn::StoreU(hn::IfThenElse(leads, hn::Set(Ints(), place), places), Ints(), &leaders.places[lane]);
+  hn::StoreU(hn::Max(second, hn::Min(values, first)), Floats(), &leaders.second[lane]);
+  hn::StoreU(hn::Max(values, first), Floats(), &leaders.first[lane]);
+}
+
 }  // namespace
 
 float squared_length(const ScorePanel& panel, Index vector) {
@@ -80,22 +90,42 @@ void round_panel(ScorePanel& panel, const float* factors) {
   }
 }
 
-void largest_bounds(const ScorePanel& panel, const ScanPlan& plan, Index first, Index count,
-                    float* bounds) {
-  constexpr Index vectors = panel_width / float_lanes;
-  hn::Vec<Floats> largest[vectors];
-  for (Index k = 0; k < vectors; ++k) {
-    largest[k] = hn::Zero(Floats());
+void offer(Leaders& leaders, const PanelValues& values, std::int32_t place) {
+  for (Index lane = 0; lane < panel_width; lane += float_lanes) {
+    rank(leaders, lane, hn::LoadU(Floats(), &values[lane]), place);
   }
-  for (Index row = first; row < first + count; ++row) {
-    const std::int16_t* scores = panel.scores.data() + row * panel_width;
-    for (Index k = 0; k < vectors; ++k) {
-      largest[k] = hn::Max(largest[k], bound(scores + k * float_lanes, plan.gains[row],
-                                             plan.margin(row, panel.table_slack)));
+}
+
+void bound_groups(const ScorePanel& panel, std::span<const RowGroup> groups,
+                  const std::uint16_t* gain_shares, PanelValues* bounds, Leaders& leaders) {
+  using Words = hn::RebindToUnsigned<Shorts>;
+  constexpr Index word_lanes = hn::MaxLanes(Words());
+  constexpr Index vectors = panel_width / word_lanes;
+  for (std::int32_t number = 0; number < std::ssize(groups); ++number) {
+    const RowGroup group = groups[number];
+    hn::Vec<Words> largest[vectors];
+    for (auto& part : largest) {
+      part = hn::Zero(Words());
     }
-  }
-  for (Index k = 0; k < vectors; ++k) {
-    hn::StoreU(largest[k], Floats(), bounds + k * float_lanes);
+    for (Index row = group.rows.begin; row < group.rows.end; ++row) {
+      const std::int16_t* scores = panel.scores.data() + row * panel_width;
+      const auto share = hn::Set(Words(), gain_shares[row]);
+      for (Index k = 0; k < vectors; ++k) {
+        const auto size =
+            hn::BitCast(Words(), hn::Abs(hn::Load(Shorts(), scores + k * word_lanes)));
+        largest[k] = hn::Max(largest[k], hn::MulHigh(size, share));
+      }
+    }
+    HWY_ALIGN std::int16_t sizes[panel_width];
+    for (Index k = 0; k < vectors; ++k) {
+      hn::Store(hn::BitCast(Shorts(), largest[k]), Shorts(), sizes + k * word_lanes);
+    }
+    const float margin = group.margin + group.table_gain * panel.table_slack;
+    for (Index lane = 0; lane < panel_width; lane += float_lanes) {
+      const auto values = bound(sizes + lane, group.gain, margin);
+      hn::StoreU(values, Floats(), &bounds[number][lane]);
+      rank(leaders, lane, values, number);
+    }
   }
 }
 
@@ -123,7 +153,8 @@ namespace cellwarp::cpu {
 
 HWY_EXPORT(squared_length);
 HWY_EXPORT(round_panel);
-HWY_EXPORT(largest_bounds);
+HWY_EXPORT(offer);
+HWY_EXPORT(bound_groups);
 HWY_EXPORT(bounds_reaching);
 
 ScorePanel::ScorePanel(Index donor_count)
@@ -140,9 +171,13 @@ void round_panel(ScorePanel& panel, const float* factors) {
   HWY_DYNAMIC_DISPATCH(round_panel)(panel, factors);
 }
 
-void largest_bounds(const ScorePanel& panel, const ScanPlan& plan, Index first, Index count,
-                    float* bounds) {
-  HWY_DYNAMIC_DISPATCH(largest_bounds)(panel, plan, first, count, bounds);
+void offer(Leaders& leaders, const PanelValues& values, std::int32_t place) {
+  HWY_DYNAMIC_DISPATCH(offer)(leaders, values, place);
+}
+
+void bound_groups(const ScorePanel& panel, std::span<const RowGroup> groups,
+                  const std::uint16_t* gain_shares, PanelValues* bounds, Leaders& leaders) {
+  HWY_DYNAMIC_DISPATCH(bound_groups)(panel, groups, gain_shares, bounds, leaders);
 }
 
 void bounds_reaching(const ScorePanel& panel, const ScanPlan& plan, float threshold,

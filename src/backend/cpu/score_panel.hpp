@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "backend/cpu/scan_plan.hpp"
@@ -27,6 +28,24 @@ struct ScorePanel {
   Array<std::int16_t> scratch;
 };
 
+using PanelValues = std::array<float, panel_width>;
+
+/// For each vector of a panel, the largest of some values, where it is, and the second largest.
+struct Leaders {
+  PanelValues first{};
+  PanelValues second{};
+  std::array<std::int32_t, panel_width> places{};
+};
+
+/// A few rows of a plan that share one bound: the largest of their gains and of their margins.
+struct RowGroup {
+  VariantRange rows;
+  float gain = 0;
+  float margin = 0;
+  /// What multiplies `ScorePanel::table_slack` in the margin.
+  float table_gain = 0;
+};
+
 float squared_length(const ScorePanel& panel, Index vector);
 
 /// Fills `rounded` with each vector times its factor. It rounds running sums and stores their
@@ -36,9 +55,12 @@ void round_panel(ScorePanel& panel, const float* factors);
 /// Fills `scores` from `rounded`.
 void score_panel(ScorePanel& panel, const ScanPlan& plan);
 
-/// For each vector, the largest |score| * gain + margin over `count` rows from `first`.
-void largest_bounds(const ScorePanel& panel, const ScanPlan& plan, Index first, Index count,
-                    float* bounds);
+/// Enters `values` into the ranking, at `place`.
+void offer(Leaders& leaders, const PanelValues& values, std::int32_t place);
+
+/// For each group and vector, no less than any row's |score| * gain + margin. Ranks the groups too.
+void bound_groups(const ScorePanel& panel, std::span<const RowGroup> groups,
+                  const std::uint16_t* gain_shares, PanelValues* bounds, Leaders& leaders);
 
 /// For each row of the plan, a bit for each vector whose bound reaches `threshold`.
 void bounds_reaching(const ScorePanel& panel, const ScanPlan& plan, float threshold,

@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <numeric>
-#include <vector>
+#include <memory>
 
 #include "backend/association.hpp"
 #include "backend/buffer.hpp"
 #include "backend/cuda/launch.cuh"
-#include "backend/dense.hpp"
+#include "backend/cuda/libraries.hpp"
 #include "kernels/correlation_scan.cuh"
 #include "kernels/genotype_products.cuh"
 #include "kernels/permutation_null.cuh"
@@ -13,59 +12,140 @@
 namespace cellwarp::gpu {
 namespace {
 
-/// Permutations are made this many values at a time: 10,000 of 1,000 donors in one go.
-constexpr Index permuted_values_per_pass = Index{1} << 24;
-/// More than the scan's rounding can take off a correlation.
-constexpr float screening_margin = 1e-4F;
+/// These bound a pass. 10,000 permutations of 1,000 donors against 13,000 variants take one.
+constexpr Index vector_values_per_pass = Index{1} << 24;
+constexpr Index scores_per_pass = Index{1} << 27;
+/// Rows of whole cache lines let cuBLAS use its fastest kernels.
+constexpr Index halves_per_line = 64;
+constexpr Index hits_per_word = AssociationPrimitives::hits_per_word;
 
-class SplitBuffer {
+/// About as many rows as hold `values`, in whole words of hits.
+Index rows_within(Index values, Index cols) {
+  return round_up(ceil_div(values, std::max<Index>(cols, 1)), hits_per_word);
+}
+
+/// Variants that are ready for the tensor cores, and room for their scores against some vectors.
+class VariantScores {
  public:
-  SplitBuffer(Backend& backend, Index rows, Index cols)
-      : high_(backend, round_up(rows, scan_tile), round_up(cols, scan_depth)),
-        low_(backend, high_.rows(), high_.cols()) {}
+  VariantScores(CudaBackend& backend, const ScaledGenotypes& variants, Index vectors)
+      : backend_(backend),
+        all_(variants),
+        rounded_(backend, round_up(variants.scales.size(), halves_per_line),
+                 round_up(variants.genotypes.donors(), halves_per_line)),
+        gains_(backend, rounded_.rows()),
+        scores_(backend, std::min(vectors, rows_within(scores_per_pass, rounded_.rows())),
+                rounded_.rows()) {
+    launch(backend_, "round_variants", round_variants_kernel, warps_for(rounded_.rows()), view());
+  }
 
-  Index rows() const { return high_.rows(); }
-  SplitMatrix view() const { return {high_.matrix(), low_.matrix()}; }
+  ScannedVariants view() const { return {all_, rounded_.matrix(), gains_.span()}; }
+  Index padded_donors() const { return rounded_.cols(); }
+
+  /// Calls `use(scores, first_vector, first_variant)` on blocks that cover all vectors and `range`.
+  /// Each starts at a whole word of hits.
+  template <class Use>
+  void for_each_block(DeviceMatrix<const __half> vectors, VariantRange range,
+                      const Use& use) const {
+    const Index first_variant = range.begin / halves_per_line * halves_per_line;
+    const Index width = round_up(range.end, halves_per_line) - first_variant;
+    const Index fitting = scores_.size() / width;
+    const Index step =
+        fitting >= vectors.rows() ? fitting : fitting / hits_per_word * hits_per_word;
+    for (Index first = 0; first < vectors.rows(); first += step) {
+      const DeviceMatrix<__half> scores =
+          scores_.matrix(std::min(step, vectors.rows() - first), width);
+      backend_.libraries().multiply_halves(vectors.row_range(first, scores.rows()),
+                                           rounded_.matrix().row_range(first_variant, width),
+                                           scores);
+      use(scores, first, first_variant);
+    }
+  }
 
  private:
-  DeviceBuffer<__half> high_;
-  DeviceBuffer<__half> low_;
+  CudaBackend& backend_;
+  ScaledGenotypes all_;
+  DeviceBuffer<__half> rounded_;
+  DeviceBuffer<float> gains_;
+  DeviceBuffer<__half> scores_;
 };
 
-/// Selected variants, ready for the tensor cores.
-class VariantScan {
- public:
-  VariantScan(CudaBackend& backend, const ScaledGenotypes& variants,
-              const std::vector<Index>& selected)
-      : backend_(backend),
-        values_(backend, std::ssize(selected), variants.genotypes.donors()),
-        scales_(backend, values_.rows()),
-        has_low_part_(backend, values_.rows() / scan_tile) {
-    has_low_part_.zero();
-    launch(backend_, "split_variants", split_variants_kernel, warps_for(values_.rows()), variants,
-           to_device(backend, selected).span(), view());
-  }
+/// Small blocks spread a few thousand warps evenly over the multiprocessors.
+LaunchShape warps_for_tiles(Index rows, Index block_rows = 1) {
+  constexpr int warps = 2;
+  return {.blocks = ceil_div(rows, warps * tile_rows),
+          .threads = warps * warp_size,
+          .block_rows = block_rows};
+}
 
-  template <class Reducer>
-  void correlate(DeviceMatrix<const float> vectors, const Reducer& reducer) const {
-    const SplitBuffer split(backend_, vectors.rows(), vectors.cols());
-    launch(backend_, "split_vectors", split_vectors_kernel, warps_for(split.rows()), vectors,
-           split.view());
-    const LaunchShape shape = {.blocks = split.rows() / scan_tile,
-                               .threads = scan_threads,
-                               .shared_bytes = scan_shared_bytes,
-                               .block_rows = values_.rows() / scan_tile};
-    launch(backend_, "correlation_scan", correlation_scan_kernel<Reducer>, shape, view(),
-           split.view(), reducer);
+class CudaPermutationScan final : public PermutationScan {
+ public:
+  CudaPermutationScan(CudaBackend& backend, const ScaledGenotypes& variants,
+                      const DonorPermutations& permutations)
+      : backend_(backend),
+        permutations_(permutations),
+        variants_(backend, variants, permutations.orders.rows()),
+        values_(backend,
+                std::min(round_up(permutations.orders.rows(), tile_rows),
+                         rows_within(vector_values_per_pass, variants_.padded_donors())),
+                variants_.padded_donors()),
+        rounded_(backend, values_.rows(), values_.cols()),
+        lengths_(backend, values_.rows()),
+        loadings_(backend, values_.rows(), permutations.basis.rows()) {}
+
+  void raise_maxima(DeviceSpan<const float> phenotype, std::span<const VariantRange> windows,
+                    DeviceMatrix<float> maxima) override {
+    for (Index first = 0; first < maxima.cols(); first += values_.rows()) {
+      const Index count = std::min(values_.rows(), maxima.cols() - first);
+      launch(backend_, "permute_and_project", permute_and_project_kernel, warps_for_tiles(count),
+             phenotype,
+             DonorPermutations{permutations_.orders.row_range(first, count), permutations_.basis},
+             residuals());
+      // Each run of overlapping windows takes one product.
+      for (Index next = 0; next < std::ssize(windows);) {
+        const Index run = next;
+        VariantRange hull = windows[run];
+        for (; next < std::ssize(windows) && windows[next].begin <= hull.end; ++next) {
+          hull = {std::min(hull.begin, windows[next].begin), std::max(hull.end, windows[next].end)};
+        }
+        if (hull.size() > 0) {
+          scan_run(hull, windows.subspan(run, next - run),
+                   maxima.row_range(run, next - run).col_range(first, count));
+        }
+      }
+    }
   }
 
  private:
-  SplitVariants view() const { return {values_.view(), scales_.span(), has_low_part_.span()}; }
+  PermutedResiduals residuals() const {
+    return {values_.matrix(), rounded_.matrix(), lengths_.span(), loadings_.matrix()};
+  }
+
+  void scan_run(VariantRange hull, std::span<const VariantRange> windows,
+                DeviceMatrix<float> maxima) const {
+    const auto raise = [&](DeviceMatrix<const __half> scores, Index permutation, Index variant) {
+      for (Index first = 0; first < std::ssize(windows); first += WindowList::capacity) {
+        WindowList list = {};
+        for (; list.count < WindowList::capacity && first + list.count < std::ssize(windows);
+             ++list.count) {
+          list.begins[list.count] = static_cast<int>(windows[first + list.count].begin);
+          list.ends[list.count] = static_cast<int>(windows[first + list.count].end);
+        }
+        launch(backend_, "raise_maxima", raise_maxima_kernel, warps_for(scores.rows() * list.count),
+               variants_.view(), residuals(),
+               ScoreBlock{scores, permutation, static_cast<int>(variant)}, list,
+               maxima.row_range(first, list.count));
+      }
+    };
+    variants_.for_each_block(rounded_.matrix().row_range(0, maxima.cols()), hull, raise);
+  }
 
   CudaBackend& backend_;
-  SplitBuffer values_;
-  DeviceBuffer<float> scales_;
-  DeviceBuffer<unsigned> has_low_part_;
+  DonorPermutations permutations_;
+  VariantScores variants_;
+  DeviceBuffer<float> values_;
+  DeviceBuffer<__half> rounded_;
+  DeviceBuffer<float> lengths_;
+  DeviceBuffer<float> loadings_;
 };
 
 class CudaAssociation final : public AssociationPrimitives {
@@ -91,37 +171,9 @@ class CudaAssociation final : public AssociationPrimitives {
     launch(backend_, "add_runs", add_runs_kernel, threads_for(sum.size()), partial.matrix(), sum);
   }
 
-  void raise_maxima(const ScaledGenotypes& variants, const PermutedPhenotype& phenotype,
-                    std::span<const VariantRange> windows, DeviceMatrix<float> maxima) override {
-    const WindowStretches stretches(windows);
-    std::vector<Index> selected;
-    std::vector<std::int32_t> stretch_of_row;
-    for (std::int32_t stretch = 0; stretch < stretches.count(); ++stretch) {
-      const Index end = stretches.covered[stretch] ? stretches.edges[stretch + 1] : 0;
-      for (Index variant = stretches.edges[stretch]; variant < end; ++variant) {
-        selected.push_back(variant);
-        stretch_of_row.push_back(stretch);
-      }
-    }
-    if (selected.empty()) {
-      return;
-    }
-    stretch_of_row.resize(round_up(std::ssize(selected), scan_tile), stretch_of_row.back());
-
-    const auto row_stretches = to_device(backend_, stretch_of_row);
-    const auto runs = to_device(backend_, stretches.runs);
-    const VariantScan scan(backend_, variants, selected);
-    DeviceBuffer<unsigned> largest(backend_, stretches.count(), maxima.cols());
-    largest.zero();
-    const Index step = round_up(permuted_values_per_pass / phenotype.values.size(), scan_tile);
-    for (Index first = 0; first < maxima.cols(); first += step) {
-      const Index count = std::min(step, maxima.cols() - first);
-      const DeviceBuffer<float> residuals = permute_and_project(phenotype, first, count);
-      scan.correlate(residuals.matrix(), StretchMaximum{row_stretches.span(),
-                                                        largest.matrix().col_range(first, count)});
-    }
-    launch(backend_, "raise_window_maxima", raise_window_maxima_kernel,
-           threads_for(runs.size() * maxima.cols()), largest.matrix(), runs.span(), maxima);
+  std::unique_ptr<PermutationScan> prepare_scan(const ScaledGenotypes& variants,
+                                                const DonorPermutations& permutations) override {
+    return std::make_unique<CudaPermutationScan>(backend_, variants, permutations);
   }
 
   void summarise_nulls(DeviceMatrix<const float> maxima, double df,
@@ -134,35 +186,30 @@ class CudaAssociation final : public AssociationPrimitives {
 
   void screen_pairs(const ScaledGenotypes& variants, DeviceMatrix<const float> phenotypes,
                     float min_correlation, DeviceMatrix<std::uint32_t> hits) override {
-    std::vector<Index> all(variants.genotypes.variants());
-    std::iota(all.begin(), all.end(), 0);
-    // Variants that are left out have a correlation of 0, which must not pass.
-    const float threshold = std::max(min_correlation - screening_margin, 0.0F);
-    VariantScan(backend_, variants, all)
-        .correlate(phenotypes, ThresholdBits{threshold, phenotypes.rows(), hits});
+    if (hits.empty()) {
+      return;
+    }
+    const VariantScores scan(backend_, variants, phenotypes.rows());
+    const DeviceBuffer<__half> rounded(backend_, phenotypes.rows(), scan.padded_donors());
+    launch(backend_, "round_vectors", round_vectors_kernel, warps_for(phenotypes.rows()),
+           phenotypes, rounded.matrix());
+    const auto mark = [&](DeviceMatrix<const __half> scores, Index first, Index /*variant*/) {
+      const DeviceMatrix<std::uint32_t> words =
+          hits.row_range(first / hits_per_word, ceil_div(scores.rows(), hits_per_word));
+      launch(backend_, "mark_hits", mark_hits_kernel, threads_for(words.rows() * words.cols()),
+             scan.view(), scores, min_correlation, words);
+    };
+    scan.for_each_block(rounded.matrix(), {0, hits.cols()}, mark);
   }
 
  private:
   template <class Real>
   void launch_products(const DeviceGenotypes& genotypes, GenotypePower power,
                        DeviceMatrix<const Real> vectors, DeviceMatrix<Real> products) {
-    const LaunchShape shape = {.blocks = ceil_div(genotypes.variants(), product_variants),
-                               .threads = product_threads,
-                               .block_rows = ceil_div(vectors.rows(), product_vectors)};
+    const LaunchShape shape =
+        warps_for_tiles(genotypes.variants(), ceil_div(vectors.rows(), tile_cols));
     launch(backend_, "genotype_product", genotype_product_kernel<Real>, shape, genotypes,
            power == GenotypePower::second, vectors, products);
-  }
-
-  DeviceBuffer<float> permute_and_project(const PermutedPhenotype& phenotype, Index first,
-                                          Index count) {
-    DeviceBuffer<float> permuted(backend_, count, phenotype.values.size());
-    launch(backend_, "permute", permute_kernel, warps_for(count), phenotype.values,
-           phenotype.permutations.row_range(first, count), permuted.matrix());
-    const DeviceBuffer<float> loadings(backend_, count, phenotype.basis.rows());
-    auto& dense = backend_.primitives<DensePrimitives>();
-    dense.multiply(permuted.matrix(), phenotype.basis, loadings.matrix(), {.transpose_b = true});
-    dense.multiply(loadings.matrix(), phenotype.basis, permuted.matrix(), {.scale = -1, .keep = 1});
-    return permuted;
   }
 
   CudaBackend& backend_;

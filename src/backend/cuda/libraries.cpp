@@ -112,6 +112,19 @@ template void Libraries::multiply(DeviceMatrix<const float>, DeviceMatrix<const 
 template void Libraries::multiply(DeviceMatrix<const double>, DeviceMatrix<const double>,
                                   DeviceMatrix<double>, const ProductForm&);
 
+void Libraries::multiply_halves(DeviceMatrix<const __half> a, DeviceMatrix<const __half> b,
+                                DeviceMatrix<__half> c) {
+  const Index depth = product_depth(a, b, c, {.transpose_b = true});
+  cublasContext* handle = cublas();
+  const auto timed = backend_.profiled("cuBLAS float16 gemm");
+  const float one = 1;
+  const float zero = 0;
+  check(cublasGemmEx_64(handle, CUBLAS_OP_T, CUBLAS_OP_N, c.cols(), c.rows(), depth, &one, b.data(),
+                        CUDA_R_16F, b.stride(), a.data(), CUDA_R_16F, a.stride(), &zero, c.data(),
+                        CUDA_R_16F, c.stride(), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        "cuBLAS float16 gemm");
+}
+
 cusparseContext* Libraries::cusparse() {
   cudaStream_t stream = backend_.stream();
   if (cusparse_ == nullptr) {

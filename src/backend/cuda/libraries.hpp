@@ -2,6 +2,7 @@
 
 #include "backend/dense.hpp"
 
+struct __half;
 struct cublasContext;
 struct cusparseContext;
 
@@ -22,6 +23,10 @@ class Libraries {
   template <class T>
   void multiply(DeviceMatrix<const T> a, DeviceMatrix<const T> b, DeviceMatrix<T> c,
                 const ProductForm& form);
+
+  /// c = a * b' on tensor cores, with float32 sums. Its bits may depend on the shapes.
+  void multiply_halves(DeviceMatrix<const __half> a, DeviceMatrix<const __half> b,
+                       DeviceMatrix<__half> c);
 
   /// c = a * b. cuSPARSE wants offsets and indices of one width, so `offsets` repeats those of `a`.
   void multiply(const DeviceSparse& a, DeviceSpan<const std::int32_t> offsets,

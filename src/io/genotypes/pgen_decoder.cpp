@@ -27,9 +27,8 @@ int packed_value(std::span<const std::uint8_t> bytes, Index i, int width) {
 
 /// The narrowest of 0, 1, 2, 4 and 8 bits that tells `values` apart.
 int width_for(int values) {
-  return values <= 1 ? 0
-                     : static_cast<int>(std::bit_ceil(
-                           unsigned{std::bit_width(static_cast<unsigned>(values - 1))}));
+  const auto bits = static_cast<unsigned>(std::bit_width(static_cast<unsigned>(values - 1)));
+  return values <= 1 ? 0 : static_cast<int>(std::bit_ceil(bits));
 }
 
 template <int Width>

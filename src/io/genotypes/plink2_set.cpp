@@ -113,8 +113,7 @@ Plink2Set::Plink2Set(const fs::path& path)
 void Plink2Set::fail_as_corrupt() const {
   fail_input(
       "{} is truncated or corrupt at variant {}, or has dosages of several ALT alleles. Copy it "
-      "again, or split such "
-      "variants with plink2 --make-pgen multiallelics=-",
+      "again, or split such variants with plink2 --make-pgen multiallelics=-",
       path_.string(), variants_read_ + 1);
 }
 

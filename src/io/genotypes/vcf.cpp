@@ -15,7 +15,7 @@ namespace {
 constexpr Index text_bytes_per_block = Index{1} << 22;
 enum FixedColumn { chrom, pos, id, ref, alt, qual, filter, info, format, fixed_columns };
 
-/// Removes from `text` everything up to the first `separator`, and returns what came before it.
+/// Counts from 0, and is -1 if the list lacks the item.
 int position_in(std::string_view list, char separator, std::string_view item) {
   for (int position = 0; !list.empty(); ++position) {
     if (take_until(list, separator) == item) {

@@ -6,7 +6,7 @@
 
 #include "cellwarp/matrix.hpp"
 
-namespace cellwarp::eqtl {
+namespace cellwarp::stats {
 
 double dot(std::span<const double> a, std::span<const double> b);
 
@@ -44,4 +44,4 @@ class Basis {
   std::vector<double> rows_;
 };
 
-}  // namespace cellwarp::eqtl
+}  // namespace cellwarp::stats

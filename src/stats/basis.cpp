@@ -1,10 +1,10 @@
-#include "eqtl/basis.hpp"
+#include "stats/basis.hpp"
 
 #include <array>
 #include <cmath>
 #include <numeric>
 
-namespace cellwarp::eqtl {
+namespace cellwarp::stats {
 namespace {
 
 /// Text with six digits leaves about 1e-12 of the variance of an exactly collinear variable.
@@ -71,4 +71,4 @@ double Basis::project_out(std::span<double> values) const {
   return is_left ? squares : 0;
 }
 
-}  // namespace cellwarp::eqtl
+}  // namespace cellwarp::stats
