@@ -51,16 +51,6 @@ std::vector<LocatedFeature> locate_features(const Context& context, const Featur
                                             std::span<const Gene> genes,
                                             WindowAnchor anchor = WindowAnchor::start_site);
 
-/// Cell metadata that describes donors, with one row for each donor.
-struct DonorMetadata {
-  std::vector<std::string> donors;
-  std::vector<Column> columns;
-};
-
-/// Throws InputError for a column that varies within a donor.
-DonorMetadata donor_metadata(const Context& context, const Factor& donors,
-                             std::span<const Column> cell_columns);
-
 enum class PhenotypeScale {
   /// Rank-based, which guards against outliers. Slopes are in standard deviations.
   inverse_normal,
@@ -87,7 +77,8 @@ struct PhenotypeOptions {
 /// One cell type, ready for association tests. All members have the donors of `phenotypes`.
 struct CellTypePhenotypes {
   PhenotypeTable phenotypes;
-  /// The expression PCs and then the donor metadata, with categories as indicators.
+  /// The expression PCs and then the donor metadata, with categories as indicators. Those that
+  /// are constant or collinear in these donors are left out.
   DonorTable covariates;
   Index expression_pcs = 0;
   /// Raw sums and log2(1 + CPM), shaped like `phenotypes.values`.
@@ -107,8 +98,13 @@ std::optional<CellTypePhenotypes> make_phenotypes(const Context& context, const 
                                                   const DonorMetadata& metadata = {},
                                                   const PhenotypeOptions& options = {});
 
+/// Replaces each phenotype's values by the normal quantiles of rank / (n + 1). Ties share their
+/// mean rank. A phenotype with a missing value stays as it is.
+void inverse_normal_transform(const Context& context, PhenotypeTable& table);
+
 /// Principal component scores of the standardised phenotypes, named `expression_PC1` and so on.
-/// Without a `count`, the elbow of the scree plot is taken, up to a quarter of the donors.
+/// Without a `count`, the elbow of the scree plot is taken, up to a quarter of the donors. The
+/// donors come out sorted.
 DonorTable expression_pcs(const Context& context, const PhenotypeTable& table,
                           std::optional<Index> count = {});
 

@@ -12,6 +12,11 @@ void add_missing(Row& row, Index fields) {
   }
 }
 
+bool has_any(const GeneTableStyle& style, std::string Phenotype::* label) {
+  return std::ranges::any_of(style.study.phenotypes.phenotypes,
+                             [&](const Phenotype& gene) { return !(gene.*label).empty(); });
+}
+
 /// The columns of a gene's test, which its signals share.
 class GeneColumns {
  public:
@@ -20,9 +25,8 @@ class GeneColumns {
         has_rank_(has_rank),
         permutes_(!uses_acat(style.options)),
         has_dispersion_(style.options.model == EqtlModel::negative_binomial),
-        has_groups_(
-            std::ranges::any_of(style.study.phenotypes.phenotypes,
-                                [](const Phenotype& gene) { return !gene.group.empty(); })) {
+        has_groups_(has_any(style, &Phenotype::group)),
+        has_symbols_(has_any(style, &Phenotype::symbol)) {
     names_.add("phenotype_id num_var")
         .add("beta_shape1 beta_shape2 true_df pval_true_df", permutes_)
         .add("phi", has_dispersion_)
@@ -35,7 +39,8 @@ class GeneColumns {
         .add("ci_low ci_high log10_pval_nominal pval log10_pval")
         .add("egene", !has_rank)
         .add("group_id group_size", has_groups_)
-        .add("slope_scale status");
+        .add("slope_scale status")
+        .add("symbol", has_symbols_);
   }
 
   const ColumnNames& names() const { return names_; }
@@ -55,6 +60,9 @@ class GeneColumns {
       row.text(phenotype.group.empty() ? phenotype.id : phenotype.group).integer(gene.group_size);
     }
     row.text(style_.slope_scale).text(to_string(gene.status));
+    if (has_symbols_) {
+      row.text(phenotype.symbol);
+    }
   }
 
  private:
@@ -89,6 +97,7 @@ class GeneColumns {
   bool permutes_;
   bool has_dispersion_;
   bool has_groups_;
+  bool has_symbols_;
   ColumnNames names_;
 };
 
@@ -137,6 +146,9 @@ void write_interactions(const GeneTableStyle& style, const std::string& path,
   columns.add("tests_emt pval_emt pval_adj_bh").add(place_columns);
   add_term_log_columns(columns, style.study.interactions);
   columns.add("log10_pval_emt slope_scale status");
+  const Index test_fields = std::ssize(columns) - 3;
+  const bool has_symbols = has_any(style, &Phenotype::symbol);
+  columns.add("symbol", has_symbols);
   write_table(style.context, path, columns, std::ssize(genes), [&](Index i, Row& row) {
     const InteractionResult& gene = genes[i];
     const Phenotype& phenotype = style.study.phenotypes.phenotypes[gene.phenotype];
@@ -154,9 +166,12 @@ void write_interactions(const GeneTableStyle& style, const std::string& path,
       }
       row.number(gene.p.log10());
     } else {
-      add_missing(row, std::ssize(columns) - 3);
+      add_missing(row, test_fields);
     }
     row.text(style.slope_scale).text(to_string(gene.status));
+    if (has_symbols) {
+      row.text(phenotype.symbol);
+    }
   });
 }
 

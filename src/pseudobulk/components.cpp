@@ -14,6 +14,7 @@
 #include "core/fail.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
+#include "io/name_join.hpp"
 #include "stats/symmetric_eigen.hpp"
 
 namespace cellwarp {
@@ -241,7 +242,15 @@ DonorTable expression_components(const Context& context, MatrixView<const double
 
 DonorTable expression_pcs(const Context& context, const PhenotypeTable& table,
                           std::optional<Index> count) {
-  return expression_components(context, table.values, table.donors, count);
+  // In alphabetical order, so that rounding does not depend on the order of the file.
+  std::vector<std::string> donors = table.donors;
+  std::ranges::sort(donors);
+  const std::vector<Index> columns = io::match_names(donors, table.donors);
+  Matrix<double> values(table.values.rows(), std::ssize(donors));
+  for (Index i = 0; i < values.rows(); ++i) {
+    std::ranges::transform(columns, &values(i, 0), [&](Index j) { return table.values(i, j); });
+  }
+  return expression_components(context, values, donors, count);
 }
 
 DonorTable genotype_pcs(const Context& context, GenotypeSource& genotypes,

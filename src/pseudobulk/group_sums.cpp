@@ -62,8 +62,7 @@ Matrix<double> sum_by_group(const Context& context, const CountSource& counts,
   if (bytes > context.memory_available()) {
     fail_input(
         "the sums of {} samples x {} features take {}, but {} of the budget is left. Raise "
-        "--memory, or take fewer cell types "
-        "with --only-cell-type",
+        "--memory, or take fewer cell types with --only-cell-type",
         groups, shape.features, format_bytes(bytes), format_bytes(context.memory_available()));
   }
   Stage stage(context, "pseudobulk", shape.rows());

@@ -78,12 +78,15 @@ std::vector<LocatedFeature> locate_features(const Context& context, const Featur
     const Gene& gene = genes[matches[feature][0]];
     if (matches[feature].size() > 1 || claims[matches[feature][0]] > 1) {
       ambiguous.push_back(name);
-    } else if (anchor == WindowAnchor::start_site) {
-      located.push_back({feature, {name, gene.body.chromosome, gene.tss(), gene.tss()}});
-    } else {
-      located.push_back(
-          {feature, {name, gene.body.chromosome, gene.body.start + 1, gene.body.end}});
+      continue;
     }
+    const bool is_site = anchor == WindowAnchor::start_site;
+    located.push_back({feature,
+                       {.id = name,
+                        .chromosome = gene.body.chromosome,
+                        .start = is_site ? gene.tss() : gene.body.start + 1,
+                        .end = is_site ? gene.tss() : gene.body.end,
+                        .symbol = features.symbols.empty() ? "" : features.symbols[feature]}});
   }
   if (located.empty()) {
     std::vector<std::string> ids;

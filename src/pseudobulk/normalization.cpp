@@ -159,6 +159,9 @@ void inverse_normal_transform(Workers workers, MatrixView<double> values) {
   parallel_ranges(workers, values.rows, 64, [&](Index begin, Index end, int) {
     std::vector<Entry> sorted(count);
     for (Index i = begin; i < end; ++i) {
+      if (std::ranges::any_of(values.row(i), [](double value) { return std::isnan(value); })) {
+        continue;
+      }
       for (Index j = 0; j < count; ++j) {
         sorted[j] = {values(i, j), j};
       }

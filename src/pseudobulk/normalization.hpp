@@ -19,7 +19,7 @@ struct Library {
 std::vector<double> tmm_factors(Workers workers, std::span<const Library> libraries);
 
 /// Replaces each row's values by the normal quantiles of rank / (n + 1). Ties share their mean
-/// rank.
+/// rank. A row with a missing value stays as it is.
 void inverse_normal_transform(Workers workers, MatrixView<double> values);
 
 }  // namespace cellwarp

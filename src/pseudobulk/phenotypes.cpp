@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "cellwarp/pseudobulk.hpp"
@@ -10,30 +9,29 @@
 #include "core/machine.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
+#include "io/name_join.hpp"
 #include "pseudobulk/components.hpp"
 #include "pseudobulk/normalization.hpp"
+#include "stats/basis.hpp"
 
 namespace cellwarp {
 namespace {
 
 using Names = std::vector<std::string>;
-using DonorRows = std::unordered_map<std::string_view, Index>;
+using NameSet = std::unordered_set<std::string_view>;
 
-/// The row of each donor who has a value in every column.
-DonorRows complete_donors(const DonorMetadata& metadata) {
-  DonorRows rows;
-  for (Index i = 0; i < std::ssize(metadata.donors); ++i) {
-    rows[metadata.donors[i]] = i;
-  }
+/// The donors who have a value in every column.
+NameSet complete_donors(const DonorMetadata& metadata) {
+  NameSet donors(metadata.donors.begin(), metadata.donors.end());
   for (const Column& column : metadata.columns) {
     const Factor values = column.factor();
     for (std::size_t i = 0; i < values.codes.size(); ++i) {
       if (values.codes[i] == Factor::missing) {
-        rows.erase(metadata.donors[i]);
+        donors.erase(metadata.donors[i]);
       }
     }
   }
-  return rows;
+  return donors;
 }
 
 void report_dropped(const Context& context, const std::string& cell_type, const Names& donors,
@@ -49,8 +47,8 @@ void report_dropped(const Context& context, const std::string& cell_type, const 
 std::vector<Index> choose_samples(const Context& context, const Pseudobulk& sums,
                                   const std::string& cell_type, const DonorMetadata& metadata,
                                   const PhenotypeOptions& options) {
-  const std::unordered_set<std::string_view> allowed(options.donors.begin(), options.donors.end());
-  const DonorRows complete = complete_donors(metadata);
+  const NameSet allowed(options.donors.begin(), options.donors.end());
+  const NameSet complete = complete_donors(metadata);
   std::vector<Index> kept;
   Names unlisted;
   Names too_small;
@@ -124,34 +122,38 @@ Matrix<double> first_rows(const Matrix<double>& matrix, Index rows) {
   return copy;
 }
 
-/// Categories become indicators of all levels but the first among these donors.
-DonorTable encode_metadata(const DonorMetadata& metadata, const Names& donors) {
-  const DonorRows row_of_donor = complete_donors(metadata);
-  std::vector<Index> rows;
-  for (const std::string& donor : donors) {
-    rows.push_back(row_of_donor.at(donor));
-  }
-
-  DonorTable table{.donors = donors};
+/// Leaves out, with a notice, the variables that the intercept and earlier ones explain.
+DonorTable without_collinear(const Context& context, const std::string& cell_type,
+                             const DonorTable& table) {
+  stats::Basis basis(std::ssize(table.donors));
+  DonorTable kept = {.donors = table.donors};
+  Names dropped;
   std::vector<double> values;
-  for (const Column& all : metadata.columns) {
-    const Column column = all.select(rows);
-    const Factor factor = column.factor();
-    if (column.is_numeric() && factor.levels.size() > 1) {
-      table.names.push_back(column.name());
-      values.insert(values.end(), column.numbers().begin(), column.numbers().end());
-      continue;
-    }
-    for (std::int32_t level = 1; level < std::ssize(factor.levels); ++level) {
-      table.names.push_back(column.name() + "=" + factor.levels[level]);
-      for (const std::int32_t code : factor.codes) {
-        values.push_back(code == level ? 1 : 0);
-      }
+  for (Index j = 0; j < std::ssize(table.names); ++j) {
+    if (basis.extend(table.values.row(j))) {
+      kept.names.push_back(table.names[j]);
+      values.append_range(table.values.row(j));
+    } else {
+      dropped.push_back(table.names[j]);
     }
   }
-  table.values = Matrix<double>(std::ssize(table.names), std::ssize(donors));
-  std::ranges::copy(values, table.values.data());
-  return table;
+  if (!dropped.empty()) {
+    context.count_dropped("covariates_collinear", std::ssize(dropped));
+    context.notice(fmt::format("{}: left out covariates that are constant or collinear: {}",
+                               cell_type, list_some(dropped)));
+  }
+  kept.values = Matrix<double>(std::ssize(kept.names), std::ssize(kept.donors));
+  std::ranges::copy(values, kept.values.data());
+  return kept;
+}
+
+DonorTable known_covariates(const DonorMetadata& metadata, const Names& donors) {
+  const std::vector<Index> rows = io::match_names(donors, metadata.donors);
+  DonorMetadata selected = {donors};
+  for (const Column& column : metadata.columns) {
+    selected.columns.push_back(column.select(rows));
+  }
+  return encode_variables(selected);
 }
 
 /// The genes that pass: first the located ones, which join `table`, and then the others.
@@ -184,6 +186,11 @@ void require_memory(const Context& context, const std::string& cell_type, Index 
 }
 
 }  // namespace
+
+void inverse_normal_transform(const Context& context, PhenotypeTable& table) {
+  const Stage stage(context, "normalize");
+  inverse_normal_transform(context, table.values.view());
+}
 
 std::optional<CellTypePhenotypes> make_phenotypes(const Context& context, const Pseudobulk& sums,
                                                   const std::string& cell_type,
@@ -234,10 +241,9 @@ std::optional<CellTypePhenotypes> make_phenotypes(const Context& context, const 
   const DonorTable components =
       expression_components(context, values, result.phenotypes.donors, options.expression_pcs);
   result.expression_pcs = std::ssize(components.names);
-  result.covariates =
-      metadata.columns.empty()
-          ? components
-          : join_variables(components, encode_metadata(metadata, result.phenotypes.donors));
+  result.covariates = without_collinear(
+      context, cell_type,
+      join_variables(components, known_covariates(metadata, result.phenotypes.donors)));
   return result;
 }
 

@@ -6,7 +6,6 @@
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "core/stage.hpp"
-#include "core/text.hpp"
 #include "pseudobulk/group_sums.hpp"
 
 namespace cellwarp {
@@ -61,30 +60,6 @@ double sum_of(std::span<const double> values) {
   return sum;
 }
 
-/// For each donor, one of its cells that has a value, or -1.
-std::vector<Index> representative_cells(const Factor& donors, const Column& column) {
-  const Factor values = column.factor();
-  std::vector<Index> cells(donors.levels.size(), -1);
-  for (Index cell = 0; cell < std::ssize(donors.codes); ++cell) {
-    const std::int32_t donor = donors.codes[cell];
-    if (donor == Factor::missing || values.codes[cell] == Factor::missing) {
-      continue;
-    }
-    if (cells[donor] < 0) {
-      cells[donor] = cell;
-    }
-    if (values.codes[cell] != values.codes[cells[donor]]) {
-      fail_input(
-          "the covariate {} is both {} and {} in donor {}, but a covariate must have one value for "
-          "each donor. Leave it out, "
-          "or give donor-level values in a table with --covariates",
-          in_quotes(column.name()), in_quotes(values.levels[values.codes[cells[donor]]]),
-          in_quotes(values.levels[values.codes[cell]]), in_quotes(donors.levels[donor]));
-    }
-  }
-  return cells;
-}
-
 }  // namespace
 
 std::vector<std::string> Pseudobulk::cell_types() const {
@@ -119,26 +94,6 @@ Pseudobulk pseudobulk(const Context& context, const CountSource& counts, const F
   parallel_for(context, result.sums.rows(),
                [&](Index i, int) { result.samples[i].library_size = sum_of(result.sums.row(i)); });
   return result;
-}
-
-DonorMetadata donor_metadata(const Context& context, const Factor& donors,
-                             std::span<const Column> cell_columns) {
-  DonorMetadata metadata{donors.levels};
-  for (const Column& column : cell_columns) {
-    if (column.size() != std::ssize(donors.codes)) {
-      fail_input("the covariate {} has {} values for {} cells", in_quotes(column.name()),
-                 column.size(), donors.codes.size());
-    }
-    const Column& by_donor =
-        metadata.columns.emplace_back(column.select(representative_cells(donors, column)));
-    context.notice(
-        by_donor.is_numeric()
-            ? fmt::format("the covariate {} is numeric; --categorical would make groups of it",
-                          in_quotes(column.name()))
-            : fmt::format("the covariate {} is categorical, with {} levels",
-                          in_quotes(column.name()), by_donor.factor().levels.size()));
-  }
-  return metadata;
 }
 
 }  // namespace cellwarp

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -128,6 +128,58 @@ TEST(EqtlCommand, CellsGiveWhatPseudobulkAndThenEqtlGive) {
   for (Index row = 0; row < found.rows(); ++row) {
     EXPECT_NEAR(found.number(row, "pval_beta") / expected.number(row, "pval_beta"), 1, 1e-3);
   }
+}
+
+TEST(EqtlCommand, AFormulaGivesWhatItsColumnsGive) {
+  const Tsv donors(study_file("donors.tsv"));
+  std::string table = "donor,age,square\n";
+  for (Index row = 0; row < donors.rows(); ++row) {
+    const double age = donors.number(row, "age");
+    table += fmt::format("{},{},{}\n", donors.row(row)[0], age, age * age);
+  }
+  const TemporaryFolder by_formula;
+  const TemporaryFolder by_table;
+  const std::string phenotypes = study_file("phenotypes.bed.gz");
+  ASSERT_TRUE(
+      succeeded(run_eqtl(by_formula, {"--phenotypes", phenotypes, "--acat", "--covariates",
+                                      study_file("donors.tsv"), "--formula", "~ age + I(age^2)"})));
+  ASSERT_TRUE(succeeded(run_eqtl(by_table, {"--phenotypes", phenotypes, "--acat", "--covariates",
+                                            by_table.write("table.csv", table)})));
+  EXPECT_EQ(read_bytes(by_formula.path("out/genes.tsv")),
+            read_bytes(by_table.path("out/genes.tsv")));
+}
+
+TEST(EqtlCommand, RanksMakeAnyIncreasingTransformIrrelevant) {
+  const Tsv given(study_file("phenotypes.bed.gz"));
+  std::string bed = fmt::format("{}", fmt::join(given.header(), "\t"));
+  for (Index row = 0; row < given.rows(); ++row) {
+    bed += fmt::format("\n{}", fmt::join(std::span(given.row(row)).first(4), "\t"));
+    for (Index column = 4; column < std::ssize(given.header()); ++column) {
+      bed += fmt::format("\t{}", std::exp(given.number(row, column)));
+    }
+  }
+  const TemporaryFolder plain;
+  const TemporaryFolder skewed;
+  ASSERT_TRUE(succeeded(run_eqtl(
+      plain, {"--phenotypes", study_file("phenotypes.bed.gz"), "--inverse-normal", "--acat"})));
+  ASSERT_TRUE(succeeded(run_eqtl(
+      skewed, {"--phenotypes", skewed.write("skewed.bed", bed), "--inverse-normal", "--acat"})));
+  EXPECT_EQ(read_bytes(plain.path("out/genes.tsv")), read_bytes(skewed.path("out/genes.tsv")));
+  EXPECT_EQ(Tsv(plain.path("out/genes.tsv")).text(0, "slope_scale"), "inverse_normal");
+}
+
+TEST(EqtlCommand, ACellTypeWithTooFewDonorsForItsCovariatesIsSkipped) {
+  std::string types = "cell,cell_type\n";
+  for (int cell = 1; cell <= 9000; ++cell) {
+    types += fmt::format("cell{:04},{}\n", cell, cell % 1100 == 0 ? "rare" : "common");
+  }
+  const TemporaryFolder folder;
+  const Outcome outcome = run_eqtl(
+      folder, with_cells({"--obs", folder.write("types.csv", types), "--min-cells", "1", "--acat",
+                          "--covariates", study_file("covariates.tsv"), "--genotype-pcs", "3"}));
+  ASSERT_TRUE(succeeded(outcome));
+  EXPECT_THAT(outcome.err, HasSubstr("too few for its covariates"));
+  EXPECT_GT(Tsv(folder.path("out/common/genes.tsv")).rows(), 0);
 }
 
 TEST(EqtlCommand, EveryModeRunsFromCells) {

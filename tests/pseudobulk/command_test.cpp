@@ -59,10 +59,47 @@ TEST_F(PseudobulkCommand, JoinsCovariatesByDonorName) {
                   "--donor-covariate", "sex", "--genotypes", folder.path("study/genotypes.bed"),
                   "--genotype-pcs", "1", "--only-cell-type", "type1"})));
   const Tsv covariates(folder.path("out/type1/covariates.tsv"));
-  EXPECT_THAT(covariates.texts("id"), ElementsAre("sex=M", "genotype_PC1", "dose"));
+  EXPECT_THAT(covariates.texts("id"), ElementsAre("dose", "sex=M", "genotype_PC1"));
   EXPECT_EQ(covariates.header().size(), 1U + 18U);
-  EXPECT_EQ(covariates.number(2, "donor07"), 7);
+  EXPECT_EQ(covariates.number(0, "donor07"), 7);
   EXPECT_FALSE(std::filesystem::exists(folder.path("out/type2")));
+}
+
+TEST_F(PseudobulkCommand, AFormulaReadsTheTableAndTheCells) {
+  std::string table = "donor,dose,batch,unused\n";
+  for (int donor = 1; donor <= 20; ++donor) {
+    table += fmt::format("donor{:02},{},{},NA\n", donor, donor, donor % 3 * 5);
+  }
+  const Names common = {"--covariates", folder.write("table", table), "--expression-pcs", "0"};
+  const auto with = [&](Names more) {
+    more.append_range(common);
+    return run("out", more);
+  };
+  ASSERT_TRUE(
+      succeeded(with({"--formula", "~ log(dose) + sex + factor(batch) + I(2 * log(dose))"})));
+  const Tsv covariates(folder.path("out/type1/covariates.tsv"));
+  EXPECT_THAT(covariates.texts("id"),
+              ElementsAre("log(dose)", "sexM", "factor(batch)5", "factor(batch)10"));
+  EXPECT_NEAR(covariates.number(0, "donor07"), std::log(7), 1e-6);
+  EXPECT_EQ(covariates.number(2, "donor07"), 1);
+
+  EXPECT_TRUE(refused(with({"--formula", "~ dose + (1|batch)"}), {"(1|batch)", "factor("}));
+  EXPECT_TRUE(refused(with({"--formula", "~ dosse"}), {"'dosse'", "'dose'"}));
+  EXPECT_TRUE(refused(with({"--formula", "~ cell_type"}), {"one value for each donor"}));
+  EXPECT_TRUE(refused(with({}), {"'unused'", "no value"}));
+}
+
+TEST_F(PseudobulkCommand, NumberedBatchesOfATableCanBeCategories) {
+  std::string table = "donor,batch,dose,twice\n";
+  for (int donor = 1; donor <= 20; ++donor) {
+    table += fmt::format("donor{:02},{},{},{}\n", donor, donor % 3 * 5, donor, 2 * donor);
+  }
+  const Outcome outcome = run("out", {"--covariates", folder.write("table", table), "--categorical",
+                                      "batch", "--expression-pcs", "0"});
+  EXPECT_THAT(outcome.err, ::testing::HasSubstr("numeric covariates: 'dose', 'twice'"));
+  EXPECT_THAT(outcome.err, ::testing::HasSubstr("collinear: 'twice'"));
+  EXPECT_THAT(Tsv(folder.path("out/type1/covariates.tsv")).texts("id"),
+              ElementsAre("batch=5", "batch=10", "dose"));
 }
 
 TEST_F(PseudobulkCommand, KeepsOddCellTypesInsideTheOutputFolder) {

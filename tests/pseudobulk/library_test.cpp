@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cellwarp/covariates.hpp"
 #include "cellwarp/pseudobulk.hpp"
 #include "core/random.hpp"
 #include "pseudobulk/normalization.hpp"
@@ -37,7 +38,7 @@ TEST(Pseudobulk, SortsSamplesAndLeavesOutUnlabelledCells) {
   EXPECT_EQ(context.log().dropped.at("cells_in_no_sample"), 1);
 
   const std::vector<Column> varying = {Column("batch", {1.0, 1.0, 2.0, 1.0, NAN})};
-  EXPECT_THAT([&] { donor_metadata(context, donors, varying); },
+  EXPECT_THAT([&] { donor_columns(donors, column_table(varying, 5)).column("batch"); },
               refuses_with("both '1' and '2' in donor '7'"));
 }
 
@@ -77,8 +78,8 @@ TEST(LocateFeatures, SortsByPositionAndNeverGuesses) {
   const Features features{.names = {"C", "a", "TWICE", "absent", "b", "D", "D"}};
   const std::vector<LocatedFeature> located = locate_features(context, features, genes);
   ASSERT_EQ(located.size(), 3U);
-  EXPECT_THAT(located[0].phenotype, ::testing::FieldsAre("b", "2", 11, 11, ""));
-  EXPECT_THAT(located[1].phenotype, ::testing::FieldsAre("a", "2", 200, 200, ""));
+  EXPECT_THAT(located[0].phenotype, ::testing::FieldsAre("b", "2", 11, 11, "", ""));
+  EXPECT_THAT(located[1].phenotype, ::testing::FieldsAre("a", "2", 200, 200, "", ""));
   EXPECT_EQ(located[2].feature, 0);
   EXPECT_EQ(context.log().dropped.at("genes_ambiguous"), 3);
   EXPECT_EQ(locate_features(context, features, genes, WindowAnchor::gene_body)[1].phenotype.start,

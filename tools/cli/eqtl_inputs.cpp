@@ -25,6 +25,18 @@ DonorTable offsets_for(const DonorTable& table, const std::string& study, const 
   return own;
 }
 
+/// A rare cell type must not end the run for the others. A test needs the intercept, the variant
+/// and one more donor.
+bool leaves_freedom(const Context& context, const std::string& type, const DonorTable& covariates) {
+  const bool is_enough = covariates.donors.size() >= covariates.names.size() + 3;
+  if (!is_enough) {
+    context.count_dropped("cell_types", 1);
+    context.notice(fmt::format("{} is skipped: {} donors are too few for its covariates", type,
+                               covariates.donors.size()));
+  }
+  return is_enough;
+}
+
 }  // namespace
 
 void EqtlInputs::declare(Options& options) {
@@ -35,15 +47,10 @@ void EqtlInputs::declare(Options& options) {
       .required();
   options.input("--phenotypes", phenotypes_,
                 "Phenotype BED in the layout of tensorQTL or QTLtools");
+  options.flag("--inverse-normal", inverse_normal_,
+               "Replace the values of --phenotypes by normal scores of their ranks");
   cells_.declare(options, "--cells");
-  options.input("--covariates", covariates_,
-                "Table of covariates, with donors as rows or as columns");
-  options
-      .add("--expression-pcs", expression_pcs_,
-           "Expression PCs to add as covariates; by default the scree plot's elbow with --cells, "
-           "else 0")
-      .at_least(0);
-  options.add("--genotype-pcs", genotype_pcs_, "Genotype PCs to add as covariates").at_least(0);
+  covariates_.declare(options);
   options.input("--paired-covariate", paired_covariate_,
                 "Table of one more covariate for each phenotype");
   options.input("--phenotype-groups", groups_,
@@ -71,10 +78,13 @@ void EqtlInputs::check(EqtlModel model) const {
   if (cells_.is_given() && !cells_.has_genes()) {
     fail_input("--cells needs --genes, a GTF or BED file that places the genes");
   }
+  if (inverse_normal_ && (phenotypes_.empty() || model != EqtlModel::linear)) {
+    fail_input("--inverse-normal needs --phenotypes and the linear model. --cells has --scale");
+  }
   if (model == EqtlModel::linear && !offset_.empty()) {
     fail_input("--offset needs --model nb");
   }
-  if (model != EqtlModel::linear && !phenotypes_.empty() && expression_pcs_ > 0) {
+  if (model != EqtlModel::linear && !phenotypes_.empty() && covariates_.expression_pcs() > 0) {
     fail_input(
         "--expression-pcs would be PCs of raw counts under --model nb. Give PCs of normalised "
         "expression in --covariates, or start from --cells");
@@ -101,22 +111,29 @@ EqtlData EqtlInputs::read(const Context& context, EqtlModel model) {
 void EqtlInputs::read_phenotype_file(const Context& context, EqtlData& data) const {
   EqtlStudy& study = data.studies.emplace_back();
   study.phenotypes = read_phenotypes(context, phenotypes_);
-  if (expression_pcs_ > 0) {
-    study.covariates = expression_pcs(context, study.phenotypes, expression_pcs_);
+  if (inverse_normal_) {
+    inverse_normal_transform(context, study.phenotypes);
+  }
+  DonorMetadata known = covariates_.read(context, study.phenotypes.donors);
+  covariates_.add_genotype_pcs(context, *data.genotypes, known.donors, known);
+  study.covariates = encode_variables(known);
+  if (const std::optional<Index> count = covariates_.expression_pcs(); count > 0) {
+    study.covariates =
+        join_variables(study.covariates, expression_pcs(context, study.phenotypes, count));
   }
   data.folders = {""};
-  data.slope_scale = "phenotype";
+  data.slope_scale = inverse_normal_ ? "inverse_normal" : "phenotype";
 }
 
 void EqtlInputs::read_cells(const Context& context, EqtlModel model, EqtlData& data) {
-  SummedCells cells = cells_.sum(context);
-  cells.options.donors = data.genotypes->samples();
-  cells.options.expression_pcs = expression_pcs_;
+  SummedCells cells = cells_.sum(context, covariates_);
+  cells.keep_donors(data.genotypes->samples(), data.genotypes->name());
+  covariates_.add_genotype_pcs(context, *data.genotypes, cells.options.donors, cells.metadata);
   data.slope_scale =
       cells.options.scale == PhenotypeScale::log2_cpm ? "log2_cpm" : "inverse_normal";
   for (const SummedCells::CellType& type : cells.cell_types) {
     std::optional<CellTypePhenotypes> made = cells.phenotypes(context, type);
-    if (!made) {
+    if (!made || !leaves_freedom(context, type.name, made->covariates)) {
       continue;
     }
     EqtlStudy study = {type.name, std::move(made->phenotypes), std::move(made->covariates)};
@@ -130,8 +147,8 @@ void EqtlInputs::read_cells(const Context& context, EqtlModel model, EqtlData& d
   }
   if (data.studies.empty()) {
     fail_input(
-        "no cell type has enough genotyped donors with enough cells. Check --donor, or lower "
-        "--min-cells");
+        "no cell type has enough genotyped donors with enough cells. Check --donor, lower "
+        "--min-cells, or use fewer covariates");
   }
 }
 
@@ -144,15 +161,10 @@ void EqtlInputs::add_donor_tables(const Context& context, EqtlData& data) const 
   const auto read_table = [&](const std::string& path) {
     return path.empty() ? DonorTable() : read_donor_table(context, path, donors);
   };
-  const DonorTable ancestry = genotype_pcs_ > 0
-                                  ? genotype_pcs(context, *data.genotypes, donors, genotype_pcs_)
-                                  : DonorTable();
-  const DonorTable covariates = join_variables(read_table(covariates_), ancestry);
   const DonorTable paired = read_table(paired_covariate_);
   const DonorTable interactions = read_table(interaction_);
   const DonorTable offsets = read_table(offset_);
   for (EqtlStudy& study : data.studies) {
-    study.covariates = join_variables(covariates, study.covariates);
     study.paired_covariates = paired;
     study.interactions = interactions;
     if (!offset_.empty()) {

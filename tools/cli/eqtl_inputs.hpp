@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,14 +38,13 @@ class EqtlInputs {
   GenotypeOptions genotype_options_;
   std::string sample_map_;
   std::string phenotypes_;
+  bool inverse_normal_ = false;
   PseudobulkArguments cells_;
-  std::string covariates_;
+  CovariateArguments covariates_;
   std::string paired_covariate_;
   std::string groups_;
   std::string interaction_;
   std::string offset_;
-  std::optional<Index> expression_pcs_;
-  Index genotype_pcs_ = 0;
 };
 
 }  // namespace cellwarp::cli

@@ -7,6 +7,7 @@
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "io/result_folder.hpp"
+#include "io/unmatched_names.hpp"
 
 namespace cellwarp::cli {
 namespace {
@@ -27,23 +28,6 @@ void keep_levels(Factor& types, const std::vector<std::string>& kept) {
       code = Factor::missing;
     }
   }
-}
-
-/// One bad value, such as `34 y`, would otherwise turn a numeric covariate into categories.
-Column unless_mistyped(Column column) {
-  if (column.is_numeric()) {
-    return column;
-  }
-  std::vector<std::string> words = column.factor().levels;
-  const std::size_t numbers = std::erase_if(
-      words, [](const std::string& level) { return parse_double(level).has_value(); });
-  if (!words.empty() && numbers > words.size()) {
-    fail_input(
-        "the covariate {} is mostly numbers, but holds {}. Correct that, write NA if it is "
-        "missing, or use --categorical",
-        in_quotes(column.name()), list_some(words, 3));
-  }
-  return column;
 }
 
 /// Folders differ in more than letter case, which some file systems ignore, and
@@ -75,6 +59,15 @@ std::vector<SummedCells::CellType> assign_folders(const std::vector<std::string>
 
 }  // namespace
 
+void SummedCells::keep_donors(const std::vector<std::string>& listed, const std::string& source) {
+  const std::vector<std::string> unlisted = io::unmatched_names(options.donors, listed);
+  if (unlisted.size() == options.donors.size()) {
+    fail_input("the cells and {} share no donor. {}", source,
+               io::explain_mismatch(options.donors, listed));
+  }
+  options.donors = io::unmatched_names(options.donors, unlisted);
+}
+
 void PseudobulkArguments::declare(Options& options, const std::string& counts_name) {
   counts_.declare(options, counts_name);
   options.add("--donor", donor_column_, "Cell metadata column with each cell's donor")
@@ -102,17 +95,9 @@ void PseudobulkArguments::declare(Options& options, const std::string& counts_na
       "--scale", phenotypes_.scale,
       {{"inverse-normal", PhenotypeScale::inverse_normal}, {"log2cpm", PhenotypeScale::log2_cpm}},
       "Scale of the phenotypes");
-  options
-      .add("--donor-covariate", covariate_columns_,
-           "Cell metadata column to use as a covariate; may be repeated")
-      .named("COLUMN");
-  options
-      .add("--categorical", categorical_columns_,
-           "The same, for a column whose numbers name groups")
-      .named("COLUMN");
 }
 
-SummedCells PseudobulkArguments::sum(const Context& context) {
+SummedCells PseudobulkArguments::sum(const Context& context, const CovariateArguments& covariates) {
   const Dataset dataset = counts_.open(context);
   if (donor_column_.empty()) {
     fail_input("--donor must name the cell metadata column with the donors. {} has {}",
@@ -126,19 +111,14 @@ SummedCells PseudobulkArguments::sum(const Context& context) {
     keep_levels(types, only_types_);
   }
 
-  std::vector<Column> covariates;
-  for (const std::string& name : covariate_columns_) {
-    if (std::ranges::count(categorical_columns_, name) == 0) {
-      covariates.push_back(unless_mistyped(dataset.cell_column(name)));
-    }
-  }
-  for (const std::string& name : categorical_columns_) {
-    covariates.emplace_back(name, dataset.cell_column(name).factor());
-  }
-
-  SummedCells cells{.feature_names = dataset.features().names,
-                    .metadata = donor_metadata(context, donors, covariates),
-                    .options = phenotypes_};
+  const ColumnTable columns = {std::ssize(donors.codes), dataset.cell_column_names(),
+                               [&](const std::string& name) { return dataset.cell_column(name); }};
+  SummedCells cells{
+      .feature_names = dataset.features().names,
+      .metadata = covariates.read(context, donors.levels, donor_columns(donors, columns)),
+      .options = phenotypes_};
+  cells.options.donors = donors.levels;
+  cells.options.expression_pcs = covariates.expression_pcs();
   if (has_genes()) {
     const Stage stage(context, "read");
     cells.located = locate_features(context, dataset.features(), read_genes(genes_), anchor_);

@@ -5,6 +5,7 @@
 
 #include "cellwarp/pseudobulk.hpp"
 #include "counts_argument.hpp"
+#include "covariate_arguments.hpp"
 #include "options.hpp"
 
 namespace cellwarp::cli {
@@ -21,10 +22,13 @@ struct SummedCells {
   Pseudobulk sums;
   /// Empty without --genes.
   std::vector<LocatedFeature> located;
+  /// The known covariates of all donors.
   DonorMetadata metadata;
   std::vector<CellType> cell_types;
-  /// The command adds the genotyped donors and the number of expression PCs.
   PhenotypeOptions options;
+
+  /// Leaves out the donors whom `source` does not list. Throws InputError if that is all of them.
+  void keep_donors(const std::vector<std::string>& listed, const std::string& source);
 
   std::optional<CellTypePhenotypes> phenotypes(const Context& context, const CellType& type) const {
     return make_phenotypes(context, sums, type.name, located, metadata, options);
@@ -41,7 +45,7 @@ class PseudobulkArguments {
   bool has_genes() const { return !genes_.empty(); }
 
   /// Reads the cells and sums them.
-  SummedCells sum(const Context& context);
+  SummedCells sum(const Context& context, const CovariateArguments& covariates);
 
  private:
   CountsArgument counts_;
@@ -49,8 +53,6 @@ class PseudobulkArguments {
   std::string type_column_;
   std::string genes_;
   std::vector<std::string> only_types_;
-  std::vector<std::string> covariate_columns_;
-  std::vector<std::string> categorical_columns_;
   WindowAnchor anchor_ = WindowAnchor::start_site;
   PhenotypeOptions phenotypes_;
 };

@@ -4,7 +4,6 @@
 #include "command.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "io/name_join.hpp"
 #include "io/table_reader.hpp"
 #include "io/table_writer.hpp"
 #include "pseudobulk_arguments.hpp"
@@ -85,50 +84,6 @@ Names read_donor_list(const std::string& path) {
   return donors;
 }
 
-/// Those of `donors` who are also in `others`, which come from `source`.
-Names restrict_to(const Names& donors, const Names& others, std::string_view source) {
-  const std::vector<Index> matches = io::match_names(donors, others);
-  Names kept;
-  for (std::size_t i = 0; i < donors.size(); ++i) {
-    if (matches[i] >= 0) {
-      kept.push_back(donors[i]);
-    }
-  }
-  if (kept.empty()) {
-    fail_input("the cells and {} share no donor. {}", source, io::explain_mismatch(donors, others));
-  }
-  return kept;
-}
-
-Names donors_with_all_values(const DonorTable& table) {
-  Names donors;
-  for (Index j = 0; j < std::ssize(table.donors); ++j) {
-    bool is_complete = true;
-    for (Index i = 0; i < table.values.rows(); ++i) {
-      is_complete = is_complete && !std::isnan(table.values(i, j));
-    }
-    if (is_complete) {
-      donors.push_back(table.donors[j]);
-    }
-  }
-  return donors;
-}
-
-/// The variables of both tables for the donors of `own`, even if it has no variables itself.
-DonorTable with_variables(DonorTable own, const DonorTable& others) {
-  const std::vector<Index> columns = io::match_names(own.donors, others.donors);
-  Matrix<double> values(own.values.rows() + std::ssize(others.names), std::ssize(own.donors));
-  std::ranges::copy(own.values.values(), values.data());
-  for (Index i = 0; i < std::ssize(others.names); ++i) {
-    own.names.push_back(others.names[i]);
-    for (Index j = 0; j < values.cols(); ++j) {
-      values(own.values.rows() + i, j) = others.values(i, columns[j]);
-    }
-  }
-  own.values = std::move(values);
-  return own;
-}
-
 class PseudobulkCommand final : public Command {
  public:
   About about() const override {
@@ -143,22 +98,19 @@ class PseudobulkCommand final : public Command {
     arguments_.declare(options, "COUNTS");
     options.input("--genotypes", genotypes_,
                   "Keep only the donors in these genotypes; may be repeated");
+    options.input("--sample-map", sample_map_,
+                  "Table of a sample's name in the genotypes and elsewhere");
     options.input("--donors", donor_list_, "Keep only the donors in this list");
-    options.input("--covariates", covariates_, "Table of further donor covariates");
-    options
-        .add("--expression-pcs", expression_pcs_,
-             "Expression PCs among the covariates [the scree plot's elbow]")
-        .at_least(0);
-    options.add("--genotype-pcs", genotype_pcs_, "Genotype PCs among the covariates").at_least(0);
+    covariates_.declare(options);
     options.flag("--all-scales", all_scales_,
                  "Also write each cell type's raw counts and log2 CPM");
   }
 
   void run(Run& run) override {
-    if (genotype_pcs_ > 0 && genotypes_.empty()) {
+    if (covariates_.needs_genotypes() && genotypes_.empty()) {
       fail_input("--genotype-pcs needs --genotypes");
     }
-    SummedCells cells = arguments_.sum(run.context);
+    SummedCells cells = arguments_.sum(run.context, covariates_);
     write_counts(run, cells);
     run.found("samples", std::ssize(cells.sums.samples));
 
@@ -172,30 +124,20 @@ class PseudobulkCommand final : public Command {
   }
 
  private:
-  /// Narrows `donors` to those with genotypes and covariates, and returns those covariates.
-  DonorTable choose_donors(const Context& context, Names& donors) const {
+  void choose_donors(const Context& context, SummedCells& cells) const {
     if (!donor_list_.empty()) {
-      donors = restrict_to(donors, read_donor_list(donor_list_), donor_list_);
+      cells.keep_donors(read_donor_list(donor_list_), donor_list_);
     }
-    DonorTable known;
-    if (!covariates_.empty()) {
-      known = read_donor_table(context, covariates_, donors);
-      donors = restrict_to(donors, donors_with_all_values(known), covariates_);
+    if (!genotypes_.empty()) {
+      const std::unique_ptr<GenotypeSource> genotypes = open_genotypes(
+          context, {genotypes_.begin(), genotypes_.end()}, {.sample_map = sample_map_});
+      cells.keep_donors(genotypes->samples(), genotypes->name());
+      covariates_.add_genotype_pcs(context, *genotypes, cells.options.donors, cells.metadata);
     }
-    if (genotypes_.empty()) {
-      return known;
-    }
-    const std::unique_ptr<GenotypeSource> genotypes =
-        open_genotypes(context, {genotypes_.begin(), genotypes_.end()});
-    donors = restrict_to(donors, genotypes->samples(), genotypes->name());
-    return join_variables(genotype_pcs(context, *genotypes, donors, genotype_pcs_), known);
   }
 
   void write_cell_types(Run& run, SummedCells& cells, std::vector<double>& tmm) const {
-    cells.options.donors = cells.metadata.donors;
-    cells.options.expression_pcs = expression_pcs_;
-    const DonorTable known = choose_donors(run.context, cells.options.donors);
-
+    choose_donors(run.context, cells);
     Index written = 0;
     for (const SummedCells::CellType& type : cells.cell_types) {
       const std::optional<CellTypePhenotypes> result = cells.phenotypes(run.context, type);
@@ -212,7 +154,7 @@ class PseudobulkCommand final : public Command {
         write_bed(run, type.folder + "/counts.bed.gz", table, result->counts);
         write_bed(run, type.folder + "/log2cpm.bed.gz", table, result->log2_cpm);
       }
-      const DonorTable covariates = with_variables(result->covariates, known);
+      const DonorTable& covariates = result->covariates;
       io::write_matrix(run.context, run.output(type.folder + "/covariates.tsv"), "id",
                        covariates.names, table.donors, covariates.values.view());
       run.context.notice(fmt::format("{}: {} donors, {} genes, {} expression PCs", type.name,
@@ -225,9 +167,8 @@ class PseudobulkCommand final : public Command {
   PseudobulkArguments arguments_;
   Names genotypes_;
   std::string donor_list_;
-  std::string covariates_;
-  std::optional<Index> expression_pcs_;
-  Index genotype_pcs_ = 0;
+  std::string sample_map_;
+  CovariateArguments covariates_;
   bool all_scales_ = false;
 };
 
