@@ -209,6 +209,18 @@ DistanceComparison compare_distances(const Context& context, const LabelledRegio
                                      const Matrix<double>& points,
                                      const DistanceOptions& options = {});
 
+struct GeneSpread {
+  std::string gene;
+  /// The largest L1 distance between the points of two of its regions.
+  double max_distance = 0;
+  /// The walk found it divergent, and that distance is above the threshold.
+  bool divergent = false;
+};
+
+/// The paper's last condition on a divergent gene, which it puts on a UMAP. `points` is as above.
+std::vector<GeneSpread> find_gene_spreads(const LabelledRegions& esnps,
+                                          const Matrix<double>& points, double threshold = 8);
+
 // Allele effects in a reporter assay.
 
 /// Measured or predicted RNA/DNA ratios.

@@ -18,6 +18,7 @@ namespace cellwarp {
 namespace {
 
 using esnp::Cells;
+using esnp::DepthAdjustedTest;
 
 /// Sets the `fdr` of each item from its `log_pval`.
 template <class Item>
@@ -70,11 +71,12 @@ double second_least(std::span<const PeakExpression> peaks, double PeakExpression
 }
 
 EsnpExpression test_gene(const esnp::CellGroups& groups, std::span<const double> counts,
-                         std::span<const double> depths, const esnp::DepthAdjustedTest& test) {
+                         std::span<const double> depths, const DepthAdjustedTest& test) {
   std::vector<double> scores(counts.size());
   std::ranges::transform(counts, scores.begin(),
                          [](double count) { return count > 0 ? std::log1p(count) : 0; });
   const GroupCounts reference(groups.reference, counts, depths);
+  const esnp::StratifiedSums reference_sums = test.sum_scores(groups.reference, scores);
   EsnpExpression result;
   GeneExpression gene{.gene = groups.peaks.front().gene, .total_count = reference.total};
   for (std::size_t i = 0; i < groups.peaks.size(); ++i) {
@@ -85,7 +87,8 @@ EsnpExpression test_gene(const esnp::CellGroups& groups, std::span<const double>
          .log_ratio = std::log(open.total / reference.total * size_ratio),
          .normalized_log_ratio = std::log(open.total_share / reference.total_share * size_ratio),
          .wilcoxon_pval = std::exp(stats::rank_sum_log_pval(open.counts, reference.counts)),
-         .log_pval = test.log_pval(scores, std::numbers::ln2, groups.cells[i], groups.reference)});
+         .log_pval = DepthAdjustedTest::log_pval(test.sum_scores(groups.cells[i], scores),
+                                                 reference_sums, std::numbers::ln2)});
     gene.total_count += open.total;
     gene.tested_peaks += std::isnan(result.peaks.back().log_pval) ? 0 : 1;
   }
@@ -138,7 +141,7 @@ EsnpExpression compare_expression(const Context& context, std::span<const Region
     return values;
   };
   const std::vector<double> depths = by_atac_cell(rows.depths);
-  const esnp::DepthAdjustedTest test(depths);
+  const DepthAdjustedTest test(depths);
 
   std::vector<EsnpExpression> parts(rows.found.size());
   parallel_for(context, std::ssize(parts), [&](Index i, int) {
@@ -183,25 +186,24 @@ std::vector<PeakEnrichment> find_enriched_types(const Context& context,
   }
   context.count_dropped("cells_without_type", std::ranges::count(has_type, false));
   const esnp::PeakGroups groups(context, regions, atac, has_type);
-  const esnp::DepthAdjustedTest test(cell_sums(context, *atac.counts));
+  const DepthAdjustedTest test(cell_sums(context, *atac.counts));
 
   std::vector<std::vector<PeakEnrichment>> parts(groups.genes());
   parallel_for(context, groups.genes(), [&](Index gene, int) {
     const esnp::CellGroups of_gene = groups.of_gene(gene);
     const std::vector<Index> reference = count_types(of_gene.reference, cell_types);
-    std::vector<double> is_of_type(cell_types.codes.size());
+    const auto reference_sums = test.sum_types(of_gene.reference, cell_types);
     for (std::size_t i = 0; i < of_gene.peaks.size(); ++i) {
       const PeakGroup& group = of_gene.peaks[i];
       const std::vector<Index> open = count_types(of_gene.cells[i], cell_types);
+      const auto open_sums = test.sum_types(of_gene.cells[i], cell_types);
       parts[gene].push_back({group});
       for (Index type = 0; type < types; ++type) {
-        std::ranges::transform(cell_types.codes, is_of_type.begin(),
-                               [&](Index code) { return code == type ? 1 : 0; });
         const double share = (open[type] + 1.0) / (group.cells + types);
         const double reference_share = (reference[type] + 1.0) / (group.reference_cells + types);
         parts[gene].back().types.push_back(
             {open[type], reference[type], share / reference_share,
-             test.log_pval(is_of_type, 1, of_gene.cells[i], of_gene.reference)});
+             DepthAdjustedTest::log_pval(open_sums[type], reference_sums[type], 1)});
       }
     }
   });

@@ -10,6 +10,7 @@
 #include "core/stage.hpp"
 #include "stats/quantile.hpp"
 #include "stats/rank_sum.hpp"
+#include "walk/gene_groups.hpp"
 
 namespace cellwarp {
 namespace {
@@ -83,6 +84,13 @@ std::vector<double> nonzero_distances(const Matrix<double>& points, std::span<co
   return distances;
 }
 
+std::vector<Index> with_points(const Matrix<double>& points, std::vector<Index> regions) {
+  std::erase_if(regions, [&](Index region) {
+    return std::ranges::any_of(points.row(region), [](double x) { return !std::isfinite(x); });
+  });
+  return regions;
+}
+
 /// One region for each gene and point, since a gene's eSNPs on one peak are a single observation.
 std::vector<Index> without_repeats(const LabelledRegions& esnps, const Matrix<double>& points,
                                    std::vector<Index> regions) {
@@ -130,9 +138,7 @@ DistanceComparison compare_distances(const Context& context, const LabelledRegio
   }
   std::vector<Index> regions(points.rows());
   std::iota(regions.begin(), regions.end(), 0);
-  std::erase_if(regions, [&](Index region) {
-    return std::ranges::any_of(points.row(region), [](double x) { return !std::isfinite(x); });
-  });
+  regions = with_points(points, std::move(regions));
   const PairKinds pairs = find_pairs(esnps, regions, max_reported_pairs, Random(options.seed));
   const std::vector<double> same_gene = nonzero_distances(points, regions, pairs.same_gene);
   const std::vector<double> same_label = nonzero_distances(points, regions, pairs.same_label);
@@ -149,6 +155,20 @@ DistanceComparison compare_distances(const Context& context, const LabelledRegio
       stats::median(same_label),
       std::exp(stats::rank_sum_log_pval(same_gene, same_label)),
       permutation_pval(context, esnps, points, without_repeats(esnps, points, regions), options)};
+}
+
+std::vector<GeneSpread> find_gene_spreads(const LabelledRegions& esnps,
+                                          const Matrix<double>& points, double threshold) {
+  if (points.rows() != std::ssize(esnps.regions)) {
+    fail_input("{} regions need as many points, not {}", esnps.regions.size(), points.rows());
+  }
+  std::vector<GeneSpread> spreads;
+  for (const auto& [gene, regions] : walking::group_by_gene(esnps.regions)) {
+    const double distance = walking::largest_l1_distance(points, with_points(points, regions));
+    spreads.push_back(
+        {gene, distance, distance > threshold && esnps.divergent_genes.contains(gene)});
+  }
+  return spreads;
 }
 
 }  // namespace cellwarp

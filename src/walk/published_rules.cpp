@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <numeric>
-
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
@@ -75,20 +73,6 @@ void add_children(const LabelNodes& nodes, std::span<float> values) {
       values[nodes.parents[node]] += own[node];
     }
   }
-}
-
-double largest_distance(const Matrix<float>& scores, std::span<const Index> regions) {
-  const auto gap = [](double a, double b) { return std::abs(a - b); };
-  double largest = 0;
-  for (std::size_t i = 0; i < regions.size(); ++i) {
-    const auto row = scores.row(regions[i]);
-    for (const Index other : regions.first(i)) {
-      largest =
-          std::max(largest, std::transform_reduce(row.begin(), row.end(), scores.row(other).begin(),
-                                                  0.0, std::plus(), gap));
-    }
-  }
-  return largest;
 }
 
 }  // namespace
@@ -166,7 +150,7 @@ std::vector<GeneDivergence> find_divergent_genes(const Context& context, const L
           distinct_labels(scored, [&](Index region) { return labels.labels[region].label; });
       gene.published_labels =
           distinct_labels(scored, [&](Index region) { return labels.labels[region].*published; });
-      gene.max_distance = largest_distance(labels.scores, scored);
+      gene.max_distance = largest_l1_distance(labels.scores, scored);
       gene.divergent = nodes.any_unrelated(gene.labels);
       const bool is_far =
           !nodes.has_tree() || gene.max_distance > divergent_distance_per_node * nodes.size();

@@ -147,12 +147,14 @@ TEST_F(EsnpCommands, MotifsAreFoundOnBothStrandsAndFilteredByExpression) {
 TEST_F(EsnpCommands, Distances) {
   const std::string points =
       folder_.write("umap.tsv", "region\tx\ty\nr1\t0\t0\nr2\t3\t4\nr3\t0\t1\n");
-  ASSERT_TRUE(succeeded(run({"esnp-distances", "--coordinates", points})));
+  ASSERT_TRUE(succeeded(run({"esnp-distances", "--coordinates", points, "--min-spread", "6"})));
   const Tsv spaces = result("distances.tsv");
   EXPECT_THAT(spaces.texts("same_gene_pairs"), ElementsAre("3", "1"));
   EXPECT_THAT(spaces.texts("same_label_pairs"), ElementsAre("2", "1"));
   EXPECT_NEAR(spaces.number(0, "same_gene_median"), std::sqrt(6), 1e-6);
   EXPECT_EQ(spaces.number(1, "same_gene_median"), 5);
+  EXPECT_THAT(result("distance_genes.tsv").texts("max_l1"), ElementsAre("7", "0", "0"));
+  EXPECT_THAT(result("distance_genes.tsv").texts("divergent"), ElementsAre("1", "0", "0"));
 }
 
 TEST(DistanceTest, KeepsItsLevelWhereTheRankSumTestDoesNotAndFindsPlantedClusters) {

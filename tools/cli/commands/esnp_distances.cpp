@@ -39,6 +39,10 @@ class DistancesCommand final : public Command {
     esnps_.declare(options, /*needs_labels=*/true);
     options.input("--coordinates", coordinates_,
                   "Table of the regions in a second space, such as a UMAP");
+    options
+        .add("--min-spread", min_spread_,
+             "L1 distance in --coordinates that a divergent gene's eSNPs must exceed")
+        .at_least(0);
     options.add("--permutations", options_.permutations, "Permutations for pval").at_least(1);
   }
 
@@ -48,8 +52,14 @@ class DistancesCommand final : public Command {
     std::vector<DistanceComparison> spaces = {
         compare_distances(run.context, esnps, leaf_z(esnps), options_)};
     if (!coordinates_.empty()) {
-      spaces.push_back(compare_distances(run.context, esnps,
-                                         read_points(run.context, coordinates_, esnps), options_));
+      const Matrix<double> points = read_points(run.context, coordinates_, esnps);
+      spaces.push_back(compare_distances(run.context, esnps, points, options_));
+      write_table(
+          run, "distance_genes.tsv", {"gene", "max_l1", "divergent"},
+          find_gene_spreads(esnps, points, min_spread_),
+          [](const GeneSpread& spread, io::Row& row) {
+            row.text(spread.gene).number(spread.max_distance).integer(spread.divergent ? 1 : 0);
+          });
     }
     write_table(run, "distances.tsv",
                 {"space", "same_gene_pairs", "same_label_pairs", "same_gene_median",
@@ -68,6 +78,7 @@ class DistancesCommand final : public Command {
  private:
   EsnpArgument esnps_;
   std::string coordinates_;
+  double min_spread_ = 8;
   DistanceOptions options_;
 };
 
