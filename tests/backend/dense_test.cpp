@@ -64,6 +64,16 @@ TEST_P(DenseProduct, MatchesTheNaiveProductInEveryForm) {
   }
 }
 
+TEST_P(DenseProduct, MatchesItWhereOnlyOneSideIsLong) {
+  for (const bool transposed : {false, true}) {
+    const ProductForm form = {transposed, transposed};
+    expect_naive_product<float>(backend(), {1030, 67, 19}, form);
+    expect_naive_product<float>(backend(), {1024, 1, 0}, {transposed, !transposed, -0.5, 2});
+    expect_naive_product<float>(backend(), {1025, 3, 5}, {transposed, !transposed, -0.5, 2});
+    expect_naive_product<float>(backend(), {65, 3, 2051}, form);
+  }
+}
+
 TEST_P(DenseProduct, RefusesShapesThatDisagree) {
   const DeviceBuffer<float> a(backend(), 2, 3);
   const DeviceBuffer<float> c(backend(), 2, 3);
