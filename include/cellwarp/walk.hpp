@@ -38,7 +38,7 @@ struct LabelSet {
   std::vector<Marker> markers;
   /// Its leaves are the labels. Without one the set is flat.
   std::optional<Tree> tree;
-  /// By default 100 on all-pairs Jaccard, in proportion to the degree on a sparser graph, and 1
+  /// By default 100 on all-pairs Jaccard, in proportion to the degree on another graph, and 1
   /// for expression.
   EdgeWeight weight;
   /// Whether the set has edges to each cell. Empty for all cells.
@@ -76,7 +76,7 @@ struct WalkData {
   std::vector<Interval> peaks;
   std::vector<Gene> genes;
   std::optional<GeneMatrix> gene_matrix;
-  /// Cells x dimensions, for the `snn` graph and the RNA part of `multiome`. Made if empty.
+  /// Cells x dimensions, for `snn`, `distance` and the RNA part of `multiome`. Made if empty.
   Matrix<double> latent;
 
   std::vector<LabelSet> label_sets;
@@ -96,6 +96,10 @@ enum class CellGraphKind {
   jaccard,
   /// A close approximation of `jaccard`, in linear time and memory.
   factored,
+  /// The cosine between the open peaks of all pairs of cells.
+  cosine,
+  /// For all pairs, 1 less their distance in a latent space as a share of the largest.
+  distance,
   /// Jaccard similarity between cells of which one is among the other's k nearest.
   knn,
   /// Shared nearest neighbours in a latent space.
@@ -103,6 +107,11 @@ enum class CellGraphKind {
   /// Shared nearest neighbours under a blend of ATAC and RNA similarity.
   multiome,
 };
+
+constexpr bool is_sparse(CellGraphKind kind) {
+  return kind == CellGraphKind::knn || kind == CellGraphKind::snn ||
+         kind == CellGraphKind::multiome;
+}
 
 inline constexpr Index max_exact_cells = 20'000;
 
@@ -142,6 +151,8 @@ struct WalkOptions {
   EdgeWeight region_set_weight;
   /// Random graphs for the z-scores of region sets, and of one label set against another.
   Index permutations = 0;
+  /// For region sets: redraws each set's regions from those of all sets, and not the label edges.
+  bool permute_regions = false;
   /// Label edges are redrawn within these groups of cells; a negative group stays fixed. Empty
   /// makes one group of all.
   std::vector<std::int32_t> permutation_groups;
@@ -155,15 +166,15 @@ struct CellLabels {
   /// The influence, scaled so that each column has mean 0 and maximum 1.
   Matrix<float> scores;
   /// The best leaf, the second best, and the best of all nodes.
-  std::vector<NodeId> label;
-  std::vector<NodeId> runner_up;
-  std::vector<NodeId> node;
+  Array<NodeId> label;
+  Array<NodeId> runner_up;
+  Array<NodeId> node;
   /// Cells x label sets: the best leaf of each set.
   Matrix<NodeId> label_by_set;
   /// The score of `label` minus that of `runner_up`.
-  std::vector<double> margin;
+  Array<double> margin;
   /// High for a cell that lies between two unlike labels.
-  std::vector<double> doublet_score;
+  Array<double> doublet_score;
   /// The margin is below its 10% quantile.
   std::vector<bool> uncertain;
   /// Leaves x leaves: the uncertain cells by their two best labels, in either order.

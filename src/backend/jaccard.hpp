@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -66,6 +67,17 @@ CELLWARP_HOST_DEVICE float jaccard_similarity(float shared, float size, float ot
   return shared / (either > 1 ? either : 1);
 }
 
+enum class SetSimilarity { jaccard, cosine };
+
+CELLWARP_HOST_DEVICE float set_similarity(SetSimilarity kind, float shared, float size,
+                                          float other_size) {
+  if (kind == SetSimilarity::jaccard) {
+    return jaccard_similarity(shared, size, other_size);
+  }
+  const float product = size * other_size;
+  return shared / std::sqrt(product > 1 ? product : 1);
+}
+
 /// Puts a set into a list that is sorted by falling similarity, dropping the last.
 CELLWARP_HOST_DEVICE void insert_neighbor(std::int32_t set, float similarity, Index k,
                                           std::int32_t* neighbors, float* similarities) {
@@ -81,15 +93,17 @@ CELLWARP_HOST_DEVICE void insert_neighbor(std::int32_t set, float similarity, In
 /// The width of the panels that `multiply` takes is a multiple of this.
 inline constexpr Index panel_granule = 16;
 
-/// Jaccard similarity between sets, and products with the matrices that it involves. Intersections
+/// Similarities between sets, and products with the matrices that they involve. Intersections
 /// are counted exactly, for sets of fewer than 2^23 members.
 class JaccardPrimitives : public Primitives {
  public:
   /// The similarity of every pair as `SymmetricTiles`, with `diagonal` on the diagonal.
-  virtual void all_pairs(const DeviceSets& sets, float diagonal, DeviceSpan<float> tiles) = 0;
+  virtual void all_pairs(const DeviceSets& sets, SetSimilarity kind, float diagonal,
+                         DeviceSpan<float> tiles) = 0;
 
-  /// Each set's k most similar others, most similar first, ties going to the lower number. Where
-  /// fewer than k share a member with it, the rest have number -1 and similarity 0.
+  /// Each set's k others of greatest Jaccard similarity, most similar first, ties going to the
+  /// lower number. Where fewer than k share a member with it, the rest have number -1 and
+  /// similarity 0.
   virtual void nearest(const DeviceSets& sets, DeviceMatrix<std::int32_t> neighbors,
                        DeviceMatrix<float> similarities) = 0;
 

@@ -23,7 +23,7 @@ std::vector<double> probe_all_pairs(const Context& context) {
   auto& jaccard = backend.primitives<JaccardPrimitives>();
   graph::DeviceSetsInput input(backend, random_sets(context, members));
   const DeviceBuffer<float> tiles(backend, SymmetricTiles::size(sets));
-  jaccard.all_pairs(input.view(), 1, tiles.span());
+  jaccard.all_pairs(input.view(), SetSimilarity::jaccard, 1, tiles.span());
   const auto x = to_device(backend, random_normal_matrix<float>(sets, 32, Random(2)));
   const DeviceBuffer<float> out(backend, sets, 32);
   jaccard.multiply(tiles.span(), x.matrix(), out.matrix(), {});

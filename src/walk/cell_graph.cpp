@@ -3,25 +3,26 @@
 #include <numeric>
 
 #include "graph/locality_order.hpp"
+#include "walk/latent_distances.hpp"
 #include "walk/limits.hpp"
 
 namespace cellwarp::walking {
 namespace {
 
-class JaccardGraph final : public CellGraph {
+DeviceBuffer<float> allocate_tiles(const Context& context, Index cells, std::string_view cure) {
+  Backend& backend = context.backend();
+  const Index size = SymmetricTiles::size(cells);
+  require_memory(size * sizeof(float), backend.available_bytes(context.memory_available()),
+                 fmt::format("the similarities of all pairs of {} cells", cells), cure);
+  return {backend, size};
+}
+
+class DenseGraph final : public CellGraph {
  public:
-  // Jaccard similarity is a positive semidefinite kernel.
-  JaccardGraph(const Context& context, const OpenPeaks& open_peaks, float diagonal)
-      : CellGraph(open_peaks.cells(), {.diagonal = diagonal, .is_semidefinite = diagonal >= 1}),
-        jaccard_(context.backend().primitives<JaccardPrimitives>()) {
-    Backend& backend = context.backend();
-    graph::DeviceSetsInput sets = open_peaks.to_device();
-    const Index size = SymmetricTiles::size(cells());
-    require_memory(size * sizeof(float), backend.available_bytes(context.memory_available()),
-                   fmt::format("the similarities of all pairs of {} cells", cells()),
-                   "raise --memory, or use --graph factored");
-    tiles_ = DeviceBuffer<float>(backend, size);
-    jaccard_.all_pairs(sets.view(), diagonal, tiles_.span());
+  DenseGraph(Backend& backend, Index cells, DeviceBuffer<float> tiles, const Traits& traits)
+      : CellGraph(cells, traits),
+        jaccard_(backend.primitives<JaccardPrimitives>()),
+        tiles_(std::move(tiles)) {
     find_degrees_by_product(backend);
   }
 
@@ -74,11 +75,6 @@ class SparseGraph final : public CellGraph {
 
 }  // namespace
 
-CellGraph::CellGraph(Index cells, const Traits& traits)
-    : traits_(traits), degrees_(cells), order_(cells) {
-  std::iota(order_.begin(), order_.end(), 0);
-}
-
 void CellGraph::find_degrees_by_product(Backend& backend) {
   const Matrix<float> ones(cells(), panel_granule, 1);
   Matrix<float> sums(cells(), panel_granule);
@@ -90,9 +86,41 @@ void CellGraph::find_degrees_by_product(Backend& backend) {
   }
 }
 
-std::unique_ptr<CellGraph> make_jaccard_graph(const Context& context, const OpenPeaks& open_peaks,
-                                              float diagonal) {
-  return std::make_unique<JaccardGraph>(context, open_peaks, diagonal);
+std::unique_ptr<CellGraph> make_overlap_graph(const Context& context, const OpenPeaks& open_peaks,
+                                              SetSimilarity kind, float diagonal) {
+  Backend& backend = context.backend();
+  graph::DeviceSetsInput sets = open_peaks.to_device();
+  DeviceBuffer<float> tiles =
+      allocate_tiles(context, open_peaks.cells(), "raise --memory, or use --graph factored");
+  backend.primitives<JaccardPrimitives>().all_pairs(sets.view(), kind, diagonal, tiles.span());
+  // Both similarities are positive semidefinite kernels.
+  const CellGraph::Traits traits = {.diagonal = diagonal, .is_semidefinite = diagonal >= 1};
+  return std::make_unique<DenseGraph>(backend, open_peaks.cells(), std::move(tiles), traits);
+}
+
+std::unique_ptr<CellGraph> make_distance_graph(const Context& context, const Matrix<double>& latent,
+                                               const std::vector<bool>& is_placed, float diagonal) {
+  constexpr Index side = SymmetricTiles::side;
+  const Index cells = latent.rows();
+  DeviceBuffer<float> tiles = allocate_tiles(context, cells, "raise --memory, or use --graph snn");
+  const LatentDistances distances(context, latent, is_placed);
+  Array<float> column;
+  for (Index first = 0; first < cells; first += side) {
+    const Index end = std::min(first + side, cells);
+    const Index start = SymmetricTiles::offset(0, first);
+    column.resize(SymmetricTiles::size(end) - start);
+    parallel_for(context, end - first, [&](Index task, int) {
+      const Index cell = first + task;
+      const std::vector<float> from_cell = distances.from(cell, end);
+      for (Index other = 0; other < end; ++other) {
+        const float weight = is_placed[cell] && is_placed[other] ? 1 - from_cell[other] : 0;
+        column[SymmetricTiles::offset(other, cell) - start] = other == cell ? diagonal : weight;
+      }
+    });
+    upload(context.backend(), column, tiles.span().subspan(start, std::ssize(column)));
+  }
+  return std::make_unique<DenseGraph>(context.backend(), cells, std::move(tiles),
+                                      CellGraph::Traits{.diagonal = diagonal});
 }
 
 std::unique_ptr<CellGraph> make_sparse_graph(const Context& context, SparseMatrix weights,

@@ -40,25 +40,29 @@ class CellGraph {
 
   Index cells() const { return std::ssize(degrees_); }
   /// The sum of each cell's weights, by cell.
-  const std::vector<double>& degrees() const { return degrees_; }
-  /// The cell of each row.
+  const Array<double>& degrees() const { return degrees_; }
+  /// The cell of each row. Empty if row i is cell i.
   std::span<const std::int32_t> order() const { return order_; }
   const Traits& traits() const { return traits_; }
 
  protected:
-  CellGraph(Index cells, const Traits& traits);
+  CellGraph(Index cells, const Traits& traits) : traits_(traits), degrees_(cells) {}
 
   /// For a graph in the order of its cells.
   void find_degrees_by_product(Backend& backend);
 
   Traits traits_;
-  std::vector<double> degrees_;
+  Array<double> degrees_;
   Array<std::int32_t> order_;
 };
 
-/// Exact Jaccard similarity between all pairs.
-std::unique_ptr<CellGraph> make_jaccard_graph(const Context& context, const OpenPeaks& open_peaks,
-                                              float diagonal);
+/// The exact similarity between the open peaks of all pairs.
+std::unique_ptr<CellGraph> make_overlap_graph(const Context& context, const OpenPeaks& open_peaks,
+                                              SetSimilarity kind, float diagonal);
+
+/// 1 - distance between all pairs of cells that are `is_placed`.
+std::unique_ptr<CellGraph> make_distance_graph(const Context& context, const Matrix<double>& latent,
+                                               const std::vector<bool>& is_placed, float diagonal);
 
 /// Approximate Jaccard similarity between all pairs, without their matrix. `open_peaks` must
 /// outlive it. Beyond `reserved_bytes`, spare memory is used to save time.

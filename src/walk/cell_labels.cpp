@@ -73,21 +73,32 @@ void label_cell(const LabelNodes& nodes, Index cell, CellLabels& labels) {
   }
 }
 
-/// The scores are centred, and still 0 for cells without counts, so their products suffice.
+/// Its scores stay 0 until the doublets are scored.
+void leave_unlabelled(Index cell, CellLabels& labels) {
+  std::ranges::fill(labels.influence.row(cell), missing);
+  std::ranges::fill(labels.scores.row(cell), 0.0F);
+  std::ranges::fill(labels.label_by_set.row(cell), no_label);
+  labels.label[cell] = labels.runner_up[cell] = labels.node[cell] = no_label;
+  labels.margin[cell] = labels.doublet_score[cell] = missing;
+}
+
+/// The scores are centred, so their products give their correlations.
 void score_doublets(const Context& context, Index leaves, CellLabels& labels) {
   Backend& backend = context.backend();
-  const DeviceInput<float> scores(backend,
-                                  std::as_const(labels.scores).view().col_range(0, leaves));
+  const DeviceInput<float> scores(backend, std::as_const(labels.scores).view());
+  const DeviceMatrix<const float> of_leaves = scores.matrix().col_range(0, leaves);
   const DeviceBuffer<float> device_products(backend, leaves, leaves);
-  backend.primitives<DensePrimitives>().multiply(scores.matrix(), scores.matrix(),
-                                                 device_products.matrix(), {.transpose_a = true});
+  backend.primitives<DensePrimitives>().multiply(of_leaves, of_leaves, device_products.matrix(),
+                                                 {.transpose_a = true});
   const Matrix<float> products = to_host(backend, device_products.matrix());
 
   parallel_ranges(context, labels.scores.rows(), cells_per_task, [&](Index begin, Index end, int) {
     for (Index cell = begin; cell < end; ++cell) {
       const NodeId first = labels.label[cell];
       const NodeId second = labels.runner_up[cell];
-      if (first != no_label) {
+      if (first == no_label) {
+        std::ranges::fill(labels.scores.row(cell), missing);
+      } else {
         const double correlation =
             products(first, second) /
             std::sqrt(double{products(first, first)} * products(second, second));
@@ -98,13 +109,15 @@ void score_doublets(const Context& context, Index leaves, CellLabels& labels) {
 }
 
 void find_uncertain(Index leaves, CellLabels& labels) {
-  std::vector<double> margins = labels.margin;
-  std::erase_if(margins, [](double margin) { return std::isnan(margin); });
+  Array<double> margins(labels.margin.size());
+  const auto is_number = [](double margin) { return !std::isnan(margin); };
+  margins.erase(std::ranges::copy_if(labels.margin, margins.begin(), is_number).out, margins.end());
   const double threshold = stats::quantile(margins, uncertain_share);
+  labels.uncertain.resize(labels.margin.size());
   labels.uncertain_pairs = Matrix<Index>(leaves, leaves, 0);
   for (std::size_t cell = 0; cell < labels.margin.size(); ++cell) {
-    labels.uncertain.push_back(labels.margin[cell] < threshold);
-    if (labels.uncertain.back()) {
+    if (labels.margin[cell] < threshold) {
+      labels.uncertain[cell] = true;
       ++labels.uncertain_pairs(labels.label[cell], labels.runner_up[cell]);
       ++labels.uncertain_pairs(labels.runner_up[cell], labels.label[cell]);
     }
@@ -127,21 +140,24 @@ void best_leaf_by_set(const LabelNodes& nodes, std::span<const float> scores,
 ScoredCells label_cells(const Context& context, const Diffusion& diffusion, const LabelNodes& nodes,
                         const std::vector<bool>& has_counts) {
   const Index cells = diffusion.basis.rows();
-  CellLabels labels{.influence = product(context, diffusion.basis, diffusion.to_labels),
-                    .scores = Matrix<float>(cells, nodes.size())};
+  CellLabels labels{.influence = product(context, diffusion.basis.matrix(), diffusion.to_labels),
+                    .scores = Matrix<float>(cells, nodes.size()),
+                    .label = Array<NodeId>(cells),
+                    .runner_up = Array<NodeId>(cells),
+                    .node = Array<NodeId>(cells),
+                    .label_by_set = Matrix<NodeId>(cells, std::ranges::max(nodes.sets) + 1),
+                    .margin = Array<double>(cells),
+                    .doublet_score = Array<double>(cells)};
   const ScoreScale scale = find_scale(context, labels.influence, has_counts);
-  labels.label = labels.runner_up = labels.node = std::vector<NodeId>(cells, no_label);
-  labels.label_by_set = Matrix<NodeId>(cells, std::ranges::max(nodes.sets) + 1, no_label);
-  labels.margin = labels.doublet_score = std::vector<double>(cells, missing);
 
   parallel_ranges(context, cells, cells_per_task, [&](Index begin, Index end, int) {
     for (Index cell = begin; cell < end; ++cell) {
-      const auto influence = labels.influence.row(cell);
-      const auto scores = labels.scores.row(cell);
       if (!has_counts[cell]) {
-        std::ranges::fill(scores, 0.0F);
+        leave_unlabelled(cell, labels);
         continue;
       }
+      const auto influence = labels.influence.row(cell);
+      const auto scores = labels.scores.row(cell);
       for (Index node = 0; node < std::ssize(scores); ++node) {
         scores[node] = scale.score(node, influence[node]);
       }
@@ -150,12 +166,6 @@ ScoredCells label_cells(const Context& context, const Diffusion& diffusion, cons
   });
   score_doublets(context, nodes.leaves, labels);
   find_uncertain(nodes.leaves, labels);
-  for (Index cell = 0; cell < cells; ++cell) {
-    if (!has_counts[cell]) {
-      std::ranges::fill(labels.influence.row(cell), missing);
-      std::ranges::fill(labels.scores.row(cell), missing);
-    }
-  }
   return {std::move(labels), scale};
 }
 

@@ -9,8 +9,8 @@ namespace cellwarp::walking {
 // With the eigenvalues of M = alpha C / D between l and h, and g = 2 / (2 - l - h), the iteration
 // is
 //
-//     x_0 = 0,  x_1 = g b / D,  x_{k+1} = w_{k+1} (g M x_k + (1 - g) x_k + x_1) + (1 - w_{k+1})
-//     x_{k-1}
+//     x_0 = 0,  x_1 = g b / D,
+//     x_{k+1} = w_{k+1} (g M x_k + (1 - g) x_k + x_1) + (1 - w_{k+1}) x_{k-1}
 //
 // The error of x_k is at most 1 / T_k(1 / s), for Chebyshev's polynomial T and s = g (h - l) / 2.
 CellSystem::CellSystem(const Context& context, const CellGraph& graph,
@@ -21,21 +21,28 @@ CellSystem::CellSystem(const Context& context, const CellGraph& graph,
       alpha_(alpha),
       order_(to_device(context.backend(), graph.order())),
       positions_(to_device(context.backend(), graph::inverse_order(graph.order()))) {
-  double lowest = 0;
-  double highest = 0;
-  std::vector<float> inverse_degrees;
-  inverse_degrees.reserve(degrees.size());
-  for (const std::int32_t cell : graph.order()) {
-    const double inverse = degrees[cell] > 0 ? 1 / degrees[cell] : 0;
-    inverse_degrees.push_back(static_cast<float>(inverse));
-    // Gershgorin's discs.
-    highest = std::max(highest, alpha * inverse * graph.degrees()[cell]);
-    lowest =
-        std::min(lowest, alpha * inverse * (2 * graph.traits().diagonal - graph.degrees()[cell]));
-  }
+  constexpr Index rows_per_task = 16384;
+  Array<float> inverse_degrees(graph.cells());
+  // The ends of Gershgorin's discs, by task.
+  std::vector<double> lows(ceil_div(graph.cells(), rows_per_task));
+  std::vector<double> highs(lows.size());
+  parallel_ranges(context, graph.cells(), rows_per_task, [&](Index begin, Index end, int) {
+    double low = 0;
+    double high = 0;
+    for (Index row = begin; row < end; ++row) {
+      const Index cell = graph.order().empty() ? row : graph.order()[row];
+      const double inverse = degrees[cell] > 0 ? 1 / degrees[cell] : 0;
+      inverse_degrees[row] = static_cast<float>(inverse);
+      low = std::min(low, alpha * inverse * (2 * graph.traits().diagonal - graph.degrees()[cell]));
+      high = std::max(high, alpha * inverse * graph.degrees()[cell]);
+    }
+    lows[begin / rows_per_task] = low;
+    highs[begin / rows_per_task] = high;
+  });
   inverse_degrees_ = to_device(context.backend(), inverse_degrees);
 
-  lowest = graph.traits().is_semidefinite ? 0 : lowest;
+  const double lowest = graph.traits().is_semidefinite ? 0 : std::ranges::min(lows);
+  const double highest = std::ranges::max(highs);
   gain_ = 2 / (2 - lowest - highest);
   const double radius = gain_ * (highest - lowest) / 2;
   for (double weight = 2, error = radius; error > graph.traits().tolerance;
@@ -45,18 +52,27 @@ CellSystem::CellSystem(const Context& context, const CellGraph& graph,
   }
 }
 
+void CellSystem::copy_rows(DeviceMatrix<const float> source, DeviceSpan<const std::int32_t> rows,
+                           DeviceMatrix<float> target) const {
+  if (rows.empty()) {
+    sparse_.apply(source, {}, target, {});
+  } else {
+    sparse_.select_rows(source, rows, target);
+  }
+}
+
 DeviceBuffer<float> CellSystem::to_panel(DeviceMatrix<const float> by_cell) const {
   DeviceBuffer<float> panel(context_.backend(), by_cell.rows(),
                             round_up(by_cell.cols(), panel_granule));
   if (panel.cols() > by_cell.cols()) {
     panel.zero();
   }
-  sparse_.select_rows(by_cell, order_.span(), panel.matrix().col_range(0, by_cell.cols()));
+  copy_rows(by_cell, order_.span(), panel.matrix().col_range(0, by_cell.cols()));
   return panel;
 }
 
 void CellSystem::from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float> by_cell) const {
-  sparse_.select_rows(panel.matrix().col_range(0, by_cell.cols()), positions_.span(), by_cell);
+  copy_rows(panel.matrix().col_range(0, by_cell.cols()), positions_.span(), by_cell);
 }
 
 void CellSystem::report_steps(Index done) const {

@@ -24,6 +24,9 @@ class CellSystem {
             DeviceMatrix<float> next) const;
 
  private:
+  /// Empty `rows` takes them all, in order.
+  void copy_rows(DeviceMatrix<const float> source, DeviceSpan<const std::int32_t> rows,
+                 DeviceMatrix<float> target) const;
   /// Rows in the graph's order, padded with zeros to a width that it takes.
   DeviceBuffer<float> to_panel(DeviceMatrix<const float> by_cell) const;
   void from_panel(const DeviceBuffer<float>& panel, DeviceMatrix<float> by_cell) const;

@@ -10,20 +10,20 @@ namespace cellwarp::walking {
 namespace {
 
 struct Degrees {
-  std::vector<double> cells;
+  Array<double> cells;
   std::vector<double> nodes;
 };
 
 Degrees find_degrees(const Context& context, const CellGraph& graph, const Matrix<float>& edges,
                      const Matrix<double>& links) {
   constexpr Index cells_per_task = 4096;
-  Degrees degrees{graph.degrees(), std::vector<double>(links.rows())};
+  Degrees degrees{Array<double>(graph.cells()), std::vector<double>(links.rows())};
   Matrix<double> parts(ceil_div(edges.rows(), cells_per_task), edges.cols(), 0);
   parallel_ranges(context, edges.rows(), cells_per_task, [&](Index begin, Index end, int) {
     for (Index cell = begin; cell < end; ++cell) {
       const auto row = edges.row(cell);
       const auto sums = parts.row(begin / cells_per_task);
-      degrees.cells[cell] += std::reduce(row.begin(), row.end(), 0.0);
+      degrees.cells[cell] = graph.degrees()[cell] + std::reduce(row.begin(), row.end(), 0.0);
       std::ranges::transform(sums, row, sums.begin(), std::plus());
     }
   });
@@ -55,11 +55,9 @@ void converge(const Context& context, const CellSystem& system, DeviceMatrix<con
   const double alpha = 1 - restart;
   const Index nodes = links.rows();
   const Index edged = edges.cols();
-  result.basis = Matrix<float>(edges.rows(), edged);
-  const DeviceOutput<float> basis(context.backend(), result.basis.view());
-  system.solve(edges, basis.matrix());
-  const Matrix<float> flow = flow_into_labels(context.backend(), edges, basis.matrix());
-  basis.fetch();
+  result.basis = DeviceBuffer<float>(context.backend(), edges.rows(), edged);
+  system.solve(edges, result.basis.matrix());
+  const Matrix<float> flow = flow_into_labels(context.backend(), edges, result.basis.matrix());
 
   Matrix<double> complement(nodes, nodes);
   for (Index from = 0; from < nodes; ++from) {
@@ -119,7 +117,7 @@ void take_steps(const Context& context, const CellSystem& system, DeviceMatrix<c
       }
     }
   }
-  download(backend, at_cells.matrix(), result.basis.view().col_range(first, width));
+  copy(backend, at_cells.matrix(), result.basis.matrix().col_range(first, width));
   for (Index node = 0; node < nodes; ++node) {
     std::ranges::copy(at_nodes.row(node), &result.among_labels(node, first));
   }
@@ -139,7 +137,7 @@ Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<f
   }
 
   const Index nodes = links.rows();
-  result.basis = Matrix<float>(edges.rows(), nodes);
+  result.basis = DeviceBuffer<float>(context.backend(), edges.rows(), nodes);
   result.among_labels = result.to_labels = result.from_labels = Matrix<double>(nodes, nodes, 0);
   for (Index node = 0; node < nodes; ++node) {
     result.to_labels(node, node) = 1;
@@ -164,13 +162,13 @@ Matrix<double> tree_links(const LabelNodes& nodes, const WalkOptions& options, I
   return links;
 }
 
-Matrix<float> product(const Context& context, MatrixView<const float> a, const Matrix<double>& b) {
+Matrix<float> product(const Context& context, DeviceMatrix<const float> a,
+                      const Matrix<double>& b) {
   Backend& backend = context.backend();
-  Matrix<float> result(a.rows, b.cols());
+  Matrix<float> result(a.rows(), b.cols());
   const DeviceOutput<float> output(backend, result.view());
-  backend.primitives<DensePrimitives>().multiply(DeviceInput<float>(backend, a).matrix(),
-                                                 to_device(backend, converted<float>(b)).matrix(),
-                                                 output.matrix(), {});
+  backend.primitives<DensePrimitives>().multiply(
+      a, to_device(backend, converted<float>(b)).matrix(), output.matrix(), {});
   output.fetch();
   return result;
 }

@@ -13,11 +13,11 @@ namespace cellwarp::walking {
 ///     F(i, l) = (basis * to_labels)(i, l)
 ///     F(l, i) = (basis * from_labels)(i, l) * cell_degrees[i]
 struct Diffusion {
-  Matrix<float> basis;
+  DeviceBuffer<float> basis;
   Matrix<double> to_labels;
   Matrix<double> from_labels;
   Matrix<double> among_labels;
-  std::vector<double> cell_degrees;
+  Array<double> cell_degrees;
 };
 
 /// `edges` holds the weights between the cells and the first nodes. `links` holds those from each
@@ -28,7 +28,7 @@ Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<f
 /// The `links` of the trees, behind `leading` nodes that have none.
 Matrix<double> tree_links(const LabelNodes& nodes, const WalkOptions& options, Index leading = 0);
 
-/// a * b on the context's device.
-Matrix<float> product(const Context& context, MatrixView<const float> a, const Matrix<double>& b);
+/// a * b, made on the device and fetched.
+Matrix<float> product(const Context& context, DeviceMatrix<const float> a, const Matrix<double>& b);
 
 }  // namespace cellwarp::walking

@@ -40,12 +40,13 @@ std::vector<Index> choose_probes(std::span<const NodeId> labels, Index leaves, s
 Matrix<float> influence_of_probes(const Context& context, const CellSystem& system,
                                   const Diffusion& diffusion, std::span<const Index> probes,
                                   double restart) {
-  const Index leaves = diffusion.basis.cols();
+  const Matrix<float> all_basis = to_host(context.backend(), diffusion.basis.matrix());
+  const Index leaves = all_basis.cols();
   Matrix<float> starts(diffusion.basis.rows(), std::ssize(probes), 0);
   Matrix<double> via_labels(leaves, starts.cols(), 0);
   for (Index col = 0; col < starts.cols(); ++col) {
     starts(probes[col], col) = static_cast<float>(restart);
-    const auto basis = diffusion.basis.row(probes[col]);
+    const auto basis = all_basis.row(probes[col]);
     for (Index leaf = 0; leaf < leaves; ++leaf) {
       via_labels(leaf, col) =
           (1 - restart) * std::inner_product(basis.begin(), basis.end(),
@@ -57,7 +58,7 @@ Matrix<float> influence_of_probes(const Context& context, const CellSystem& syst
   system.solve(DeviceInput<float>(context.backend(), std::as_const(starts).view()).matrix(),
                output.matrix());
   output.fetch();
-  Matrix<float> influence = product(context, diffusion.basis, via_labels);
+  Matrix<float> influence = product(context, diffusion.basis.matrix(), via_labels);
   std::ranges::transform(influence.values(), direct.values(), influence.data(), std::plus());
   return influence;
 }
@@ -73,8 +74,7 @@ Homogeneity measure_homogeneity(const Context& context, const CellGraph& graph,
                             std::vector<Index>(leaves, 0), leaves};
   const Diffusion diffusion =
       diffuse(context, graph, edges, Matrix<double>(leaves, leaves, 0), restart);
-  const std::vector<NodeId> labels =
-      label_cells(context, diffusion, nodes, has_counts).labels.label;
+  const Array<NodeId> labels = label_cells(context, diffusion, nodes, has_counts).labels.label;
   const std::vector<Index> probes = choose_probes(labels, leaves, seed);
   if (std::ranges::all_of(probes, [&](Index cell) { return labels[cell] == labels[probes[0]]; })) {
     return {std::nan(""), 1};

@@ -108,6 +108,11 @@ void check_inputs(const WalkData& data, const IntervalIndex& peaks, const WalkOp
         "permutations score region sets, or one label set against another; give --region-sets or a "
         "second --markers");
   }
+  if (options.permute_regions && (options.permutations == 0 || data.region_sets.size() < 2)) {
+    fail_input(
+        "regions are redrawn from those of all sets; give --permutations, and --region-sets with "
+        "two or more sets");
+  }
   for (const LabelSet& set : data.label_sets) {
     require_range(set.weight.value.value_or(1), min_weight, max_weight, "the label weight");
     require_size(std::ssize(set.cells), cells, "a label set's list of cells");

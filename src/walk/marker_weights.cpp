@@ -179,10 +179,11 @@ MarkerWeights weigh_markers(const WalkData& data, const IntervalIndex& peaks,
   return result;
 }
 
-SparseMatrix weigh_region_sets(const WalkData& data, const IntervalIndex& peaks) {
-  std::vector<std::vector<std::int32_t>> sets_of_peak(data.peaks.size());
-  for (std::int32_t set = 0; set < std::ssize(data.region_sets); ++set) {
-    for (const Interval& interval : data.region_sets[set].intervals) {
+SparseMatrix weigh_region_sets(std::span<const IntervalSet> sets, const IntervalIndex& peaks,
+                               Index peak_count) {
+  std::vector<std::vector<std::int32_t>> sets_of_peak(peak_count);
+  for (std::int32_t set = 0; set < std::ssize(sets); ++set) {
+    for (const Interval& interval : sets[set].intervals) {
       for (const Index peak : peaks.overlapping(interval)) {
         if (sets_of_peak[peak].empty() || sets_of_peak[peak].back() != set) {
           sets_of_peak[peak].push_back(set);
@@ -190,9 +191,9 @@ SparseMatrix weigh_region_sets(const WalkData& data, const IntervalIndex& peaks)
       }
     }
   }
-  SparseMatrix weights{.cols = std::ssize(data.region_sets)};
-  for (const auto& sets : sets_of_peak) {
-    for (const std::int32_t set : sets) {
+  SparseMatrix weights{.cols = std::ssize(sets)};
+  for (const auto& of_peak : sets_of_peak) {
+    for (const std::int32_t set : of_peak) {
       weights.push(set, 1);
     }
     weights.end_row();

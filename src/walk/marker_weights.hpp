@@ -24,7 +24,8 @@ MarkerWeights weigh_markers(const WalkData& data, const IntervalIndex& peaks,
                             const LeftOutLog& left_out);
 
 /// Peaks x sets, with a 1 where the set overlaps the peak.
-SparseMatrix weigh_region_sets(const WalkData& data, const IntervalIndex& peaks);
+SparseMatrix weigh_region_sets(std::span<const IntervalSet> sets, const IntervalIndex& peaks,
+                               Index peak_count);
 
 /// The gene's promoter, or its promoter and body as one interval.
 Interval gene_region(const Gene& gene, bool with_body, const WalkOptions& options);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "walk/latent_distances.hpp"
 #include "walk/limits.hpp"
 #include "walk/marker_weights.hpp"
 
@@ -65,73 +66,34 @@ class AtacSimilarity {
   AtacSimilarity(const Context& context, const CountSource& counts) {
     Backend& backend = context.backend();
     const OpenPeaks open_peaks(context, counts, 0);
-    depths_.assign(open_peaks.depths().begin(), open_peaks.depths().end());
     const Index size = SymmetricTiles::size(open_peaks.cells());
     require_memory(size * sizeof(float), context.memory_available(), "the multiome graph",
                    "raise --memory, or use --graph snn");
-    jaccard_.resize(size);
-    const DeviceOutput<float> output(backend, std::span(jaccard_));
-    backend.primitives<JaccardPrimitives>().all_pairs(open_peaks.to_device().view(), 1,
-                                                      output.span());
+    cosines_.resize(size);
+    const DeviceOutput<float> output(backend, std::span(cosines_));
+    backend.primitives<JaccardPrimitives>().all_pairs(open_peaks.to_device().view(),
+                                                      SetSimilarity::cosine, 1, output.span());
     output.fetch();
   }
 
   float operator()(Index i, Index j) const {
-    const float jaccard = jaccard_[SymmetricTiles::holds(i, j) ? SymmetricTiles::offset(i, j)
-                                                               : SymmetricTiles::offset(j, i)];
-    const float shared = jaccard * (depths_[i] + depths_[j]) / (1 + jaccard);
-    return std::log(shared / std::sqrt(std::max(1.0F, depths_[i] * depths_[j])) + log_offset);
+    const Index offset =
+        SymmetricTiles::holds(i, j) ? SymmetricTiles::offset(i, j) : SymmetricTiles::offset(j, i);
+    return std::log(cosines_[offset] + log_offset);
   }
 
  private:
-  std::vector<float> depths_;
-  Array<float> jaccard_;
+  Array<float> cosines_;
 };
 
-/// -ln(distance / largest distance + 0.01) between cells' expression.
-class RnaSimilarity {
- public:
-  RnaSimilarity(const Context& context, const Matrix<double>& latent,
-                const std::vector<bool>& is_placed)
-      : by_dimension_(latent.cols(), latent.rows()) {
-    for (Index i = 0; i < latent.size(); ++i) {
-      by_dimension_(i % latent.cols(), i / latent.cols()) = static_cast<float>(latent.values()[i]);
-    }
-    std::vector<float> furthest(latent.rows(), std::numeric_limits<float>::min());
-    parallel_for(context, latent.rows(), [&](Index cell, int) {
-      const std::vector<float> squares = squared_distances(cell, is_placed[cell] ? cell : 0);
-      for (Index other = 0; other < std::ssize(squares); ++other) {
-        furthest[cell] =
-            is_placed[other] ? std::max(furthest[cell], squares[other]) : furthest[cell];
-      }
-    });
-    largest_ = std::sqrt(std::ranges::max(furthest));
+/// -ln(distance / largest distance + 0.01) between one cell's expression and each other's.
+std::vector<float> rna_similarities(const LatentDistances& distances, Index cell) {
+  std::vector<float> values = distances.from(cell, distances.cells());
+  for (float& value : values) {
+    value = -std::log(value + log_offset);
   }
-
-  std::vector<float> row(Index cell) const {
-    std::vector<float> values = squared_distances(cell, by_dimension_.cols());
-    for (float& value : values) {
-      value = -std::log(std::sqrt(value) / largest_ + log_offset);
-    }
-    return values;
-  }
-
- private:
-  std::vector<float> squared_distances(Index cell, Index others) const {
-    std::vector<float> squares(others);
-    for (Index dimension = 0; dimension < by_dimension_.rows(); ++dimension) {
-      const auto coordinates = by_dimension_.row(dimension);
-      const float own = coordinates[cell];
-      for (Index other = 0; other < others; ++other) {
-        squares[other] += (coordinates[other] - own) * (coordinates[other] - own);
-      }
-    }
-    return squares;
-  }
-
-  Matrix<float> by_dimension_;
-  float largest_ = 1;
-};
+  return values;
+}
 
 struct Moments {
   double count = 0;
@@ -163,7 +125,7 @@ struct Blend {
   enum Part { atac_part, rna_part, paired_part, parts };
 
   const AtacSimilarity& atac;
-  const RnaSimilarity& rna;
+  const LatentDistances& rna;
   std::vector<bool> has_atac;
   const std::vector<bool>& has_rna;
   std::array<Scaling, parts> scalings;
@@ -171,7 +133,8 @@ struct Blend {
   /// Calls `use(other, part, value)` for each part that the pair has, the one to go by last.
   template <class Use>
   void visit_row(Index cell, const Use& use) const {
-    const std::vector<float> rna_row = has_rna[cell] ? rna.row(cell) : std::vector<float>();
+    const std::vector<float> rna_row =
+        has_rna[cell] ? rna_similarities(rna, cell) : std::vector<float>();
     for (Index other = 0; other < std::ssize(has_rna); ++other) {
       const bool by_atac = has_atac[cell] && has_atac[other];
       const bool by_rna = has_rna[cell] && has_rna[other];
@@ -215,7 +178,7 @@ Matrix<std::int32_t> multiome_neighbors(const Context& context, const WalkData& 
   const Index cells = latent.rows();
   const AtacSimilarity atac(
       context, *keep_features(*data.counts, informative_peaks(data, open_peaks, options)));
-  const RnaSimilarity rna(context, latent, has_expression);
+  const LatentDistances rna(context, latent, has_expression);
   Blend blend{atac, rna, open_peaks.has_any(cells), has_expression};
 
   const auto unscaled = blend.moments(context);

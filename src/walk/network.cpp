@@ -14,6 +14,8 @@ namespace cellwarp::walking {
 namespace {
 
 constexpr Index latent_dimensions = 30;
+/// CellWalkR takes distances between expression profiles in fewer.
+constexpr Index distance_components = 10;
 
 bool all_have_peaks(const WalkData& data) {
   return data.counts != nullptr && data.counts->shape().cells == count_cells(data);
@@ -28,19 +30,21 @@ bool all_have_expression(const WalkData& data) {
 /// Cells x dimensions: as given, or else the principal components of expression, or else the LSI of
 /// the peaks. `is_placed` is cleared for the cells that have no counts of that kind.
 Matrix<double> latent_space(const Context& context, const WalkData& data, bool by_expression,
-                            std::uint64_t seed, std::vector<bool>& is_placed) {
+                            const WalkOptions& options, std::vector<bool>& is_placed) {
   if (!data.latent.empty()) {
     return data.latent;
   }
+  const Index components =
+      options.graph == CellGraphKind::distance ? distance_components : latent_dimensions;
   const Matrix<float> scores =
       by_expression ? embed(context, *data.gene_matrix->counts,
-                            {.components = latent_dimensions, .scale = true, .seed = seed})
+                            {.components = components, .scale = true, .seed = options.seed})
                           .scores
                     : embed(context, *data.counts,
                             {.method = EmbedMethod::lsi,
                              .components = latent_dimensions,
                              .binarize = true,
-                             .seed = seed})
+                             .seed = options.seed})
                           .scores;
   Matrix<double> latent(std::ssize(is_placed), scores.cols(), 0);
   std::vector<bool> has_row(is_placed.size());
@@ -94,7 +98,7 @@ SparseMatrix sparse_weights(const Context& context, const WalkData& data,
   const Index others = std::max<Index>(k - 1, 1);
   std::vector<bool> is_placed = profiles.has_counts;
   const bool by_expression = options.graph == CellGraphKind::multiome || all_have_expression(data);
-  const Matrix<double> latent = latent_space(context, data, by_expression, options.seed, is_placed);
+  const Matrix<double> latent = latent_space(context, data, by_expression, options, is_placed);
   if (options.graph == CellGraphKind::multiome) {
     return shared_neighbor_weights(
         context,
@@ -130,7 +134,8 @@ CellProfiles read_profiles(const Context& context, const WalkData& data, const I
   if (data.counts != nullptr) {
     std::optional<WeightedShares> labels;
     std::optional<WeightedShares> sets;
-    const SparseMatrix set_weights = weigh_region_sets(data, peaks);
+    const SparseMatrix set_weights =
+        weigh_region_sets(data.region_sets, peaks, std::ssize(data.peaks));
     if (!data.region_sets.empty()) {
       sets.emplace(context, set_weights, cells);
     }
@@ -177,8 +182,8 @@ CellGraphKind resolve_graph(const WalkData& data, CellGraphKind requested) {
       requested = cells <= max_exact_cells ? CellGraphKind::jaccard : CellGraphKind::factored;
     }
   }
-  if (requested == CellGraphKind::snn && data.latent.empty() && !all_have_peaks(data) &&
-      !all_have_expression(data)) {
+  const bool is_latent = requested == CellGraphKind::snn || requested == CellGraphKind::distance;
+  if (is_latent && data.latent.empty() && !all_have_peaks(data) && !all_have_expression(data)) {
     fail_input(
         "some cells have only peak counts and others only expression; give --latent, a space that "
         "holds both, or use --graph multiome");
@@ -190,9 +195,8 @@ CellGraphKind resolve_graph(const WalkData& data, CellGraphKind requested) {
     fail_input("the multiome graph takes at most {} cells, and there are {}; use --graph snn",
                max_multiome_cells, cells);
   }
-  if (requested != CellGraphKind::snn && requested != CellGraphKind::multiome &&
-      !all_have_peaks(data)) {
-    fail_input("a Jaccard graph needs peak counts for every cell; use --graph snn or multiome");
+  if (!is_latent && requested != CellGraphKind::multiome && !all_have_peaks(data)) {
+    fail_input("this graph needs peak counts for every cell; use --graph snn or multiome");
   }
   return requested;
 }
@@ -202,7 +206,16 @@ std::unique_ptr<CellGraph> make_cell_graph(const Context& context, const WalkDat
                                            Index reserved_bytes, SparseMatrix* kept_weights) {
   const float diagonal = options.self_loops ? 1 : 0;
   if (options.graph == CellGraphKind::jaccard) {
-    return make_jaccard_graph(context, *profiles.open_peaks, diagonal);
+    return make_overlap_graph(context, *profiles.open_peaks, SetSimilarity::jaccard, diagonal);
+  }
+  if (options.graph == CellGraphKind::cosine) {
+    return make_overlap_graph(context, *profiles.open_peaks, SetSimilarity::cosine, diagonal);
+  }
+  if (options.graph == CellGraphKind::distance) {
+    std::vector<bool> is_placed = profiles.has_counts;
+    const Matrix<double> latent =
+        latent_space(context, data, all_have_expression(data), options, is_placed);
+    return make_distance_graph(context, latent, is_placed, diagonal);
   }
   if (options.graph == CellGraphKind::factored) {
     return make_factored_graph(context, *profiles.open_peaks, diagonal, reserved_bytes);

@@ -121,7 +121,8 @@ double OpenPeaks::mean_similarity() const {
   const Index count = sample_.rows();
   graph::DeviceSetsInput sets(backend, graph::to_binary_blocks(context_, sample_));
   const DeviceBuffer<float> tiles(backend, SymmetricTiles::size(count));
-  backend.primitives<JaccardPrimitives>().all_pairs(sets.view(), 0, tiles.span());
+  backend.primitives<JaccardPrimitives>().all_pairs(sets.view(), SetSimilarity::jaccard, 0,
+                                                    tiles.span());
   const Array<float> similarities = to_host(backend, tiles.span());
   double sum = 0;
   for (Index col = 1; col < count; ++col) {

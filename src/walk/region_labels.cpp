@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "stats/false_discovery.hpp"
 
@@ -16,27 +17,36 @@ class BasisSums {
   BasisSums(const Context& context, const Diffusion& diffusion, Index sites)
       : backend_(context.backend()),
         diffusion_(diffusion),
-        means_(diffusion.basis.cols()),
         sums_(backend_, sites, round_up(diffusion.basis.cols(), panel_granule)),
-        panel_(std::min(band_width, diffusion.basis.rows()), sums_.cols(), 0) {
+        panel_(backend_, std::min(band_width, diffusion.basis.rows()), sums_.cols()),
+        degrees_(to_device(backend_, diffusion.cell_degrees | std::ranges::to<Array<float>>())) {
     sums_.zero();
+    panel_.zero();
     // Sites differ far less than their common level, which float32 sums would waste digits on.
-    for (Index cell = 0; cell < panel_.rows(); ++cell) {
-      for (Index col = 0; col < std::ssize(means_); ++col) {
-        means_[col] += value(cell, col) / static_cast<double>(panel_.rows());
+    const Matrix<float> sample =
+        to_host(backend_, diffusion.basis.matrix().row_range(0, panel_.rows()));
+    for (Index col = 0; col < sample.cols(); ++col) {
+      double sum = 0;
+      for (Index cell = 0; cell < sample.rows(); ++cell) {
+        sum += diffusion.cell_degrees[cell] * sample(cell, col);
       }
+      means_.push_back(static_cast<float>(sum / static_cast<double>(sample.rows())));
     }
+    device_means_ = to_device(backend_, means_);
   }
 
   void add(Index first_cell, const graph::BinaryMatrix& open_cells) {
-    for (Index cell = 0; cell < open_cells.cols; ++cell) {
-      for (Index col = 0; col < std::ssize(means_); ++col) {
-        panel_(cell, col) = static_cast<float>(value(first_cell + cell, col) - means_[col]);
-      }
-    }
+    const Index cells = open_cells.cols;
+    const Index cols = std::ssize(means_);
+    const DeviceMatrix<const float> means_in_every_row(device_means_.data(), cells, cols, 0);
+    backend_.primitives<SparsePrimitives>().apply(
+        diffusion_.basis.matrix().row_range(first_cell, cells), {},
+        panel_.matrix().row_range(0, cells).col_range(0, cols),
+        {.row_scale = degrees_.span().subspan(first_cell, cells),
+         .addend = means_in_every_row,
+         .addend_scale = -1});
     backend_.primitives<JaccardPrimitives>().add_product(
-        graph::DeviceBinaryInput(backend_, open_cells).view(),
-        DeviceInput<float>(backend_, std::as_const(panel_).view()).matrix(), sums_.matrix());
+        graph::DeviceBinaryInput(backend_, open_cells).view(), panel_.matrix(), sums_.matrix());
   }
 
   void finish() { host_sums_ = to_host(backend_, std::exchange(sums_, {}).matrix()); }
@@ -53,15 +63,13 @@ class BasisSums {
   }
 
  private:
-  double value(Index cell, Index col) const {
-    return diffusion_.cell_degrees[cell] * diffusion_.basis(cell, col);
-  }
-
   Backend& backend_;
   const Diffusion& diffusion_;
-  std::vector<double> means_;
   DeviceBuffer<double> sums_;
-  Matrix<float> panel_;
+  DeviceBuffer<float> panel_;
+  DeviceBuffer<float> degrees_;
+  std::vector<float> means_;
+  DeviceBuffer<float> device_means_;
   Matrix<double> host_sums_;
 };
 

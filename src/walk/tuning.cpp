@@ -108,7 +108,7 @@ class Trials {
     // A cell's degree on an all-pairs graph grows with the number of cells, and so must the weight.
     const double sampled_share =
         static_cast<double>(graph_->cells()) / static_cast<double>(count_cells(whole));
-    if (options_.graph == CellGraphKind::jaccard) {
+    if (!is_sparse(options_.graph)) {
       weight_scale_ = sampled_share;
     } else if (!has_expression(whole)) {
       default_weight_ *= sampled_share;

@@ -5,10 +5,10 @@
 
 #include "core/stage.hpp"
 #include "core/text.hpp"
-#include "walk/edge_permutation.hpp"
 #include "walk/input_checks.hpp"
 #include "walk/limits.hpp"
 #include "walk/network.hpp"
+#include "walk/permutations.hpp"
 #include "walk/published_rules.hpp"
 #include "walk/region_labels.hpp"
 #include "walk/region_sets.hpp"
@@ -93,8 +93,7 @@ class Walk {
         left_out_(context, result_.left_out) {
     check_inputs(data, peaks_, options);
     result_.graph = options_.graph = resolve_graph(data, options.graph);
-    if (options.keep_graph &&
-        (result_.graph == CellGraphKind::jaccard || result_.graph == CellGraphKind::factored)) {
+    if (options.keep_graph && !is_sparse(result_.graph)) {
       fail_input("only a sparse graph can be written; use --graph knn or snn");
     }
   }
@@ -166,14 +165,15 @@ class Walk {
     const EdgePermutation labels = {result_.label_edges, layout_.nodes, data_.label_sets, options_};
     if (!data_.region_sets.empty()) {
       const Stage stage(context_, "region_sets");
-      result_.region_sets = score_region_sets(context_, *graph_, labels, leaf_weights_,
+      result_.region_sets = score_region_sets(context_, data_, *graph_, labels, leaf_weights_,
                                               std::move(profiles_.set_shares));
     }
     if (options_.permutations > 0 && data_.label_sets.size() > 1) {
       std::vector<Index> leaves(leaf_weights_.size());
       std::iota(leaves.begin(), leaves.end(), 0);
       result_.label_z =
-          labels.z_scores(context_, diffusion_.among_labels, [&](const Matrix<float>& redrawn) {
+          permutation_z(context_, options_, diffusion_.among_labels, [&](Random random) {
+            const Matrix<float> redrawn = labels.redraw(context_, random);
             return diffuse_over(to_edges(context_, redrawn, leaves, leaf_weights_)).among_labels;
           });
     }

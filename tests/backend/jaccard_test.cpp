@@ -1,6 +1,7 @@
 #include "backend/jaccard.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -11,12 +12,16 @@
 namespace cellwarp {
 namespace {
 
-float naive_jaccard(SparseView sets, Index i, Index j) {
+float naive_similarity(SetSimilarity kind, SparseView sets, Index i, Index j) {
   std::vector<std::int32_t> shared;
   std::ranges::set_intersection(sets.row_indices(i), sets.row_indices(j),
                                 std::back_inserter(shared));
-  const auto either = sets.row_indices(i).size() + sets.row_indices(j).size() - shared.size();
-  return either == 0 ? 0 : static_cast<float>(shared.size()) / static_cast<float>(either);
+  const auto both = static_cast<float>(shared.size());
+  const auto size = static_cast<float>(sets.row_indices(i).size());
+  const auto other = static_cast<float>(sets.row_indices(j).size());
+  const float divisor =
+      kind == SetSimilarity::jaccard ? size + other - both : std::sqrt(size * other);
+  return shared.empty() ? 0 : both / divisor;
 }
 
 class Jaccard : public test::DeviceTest {
@@ -47,20 +52,24 @@ class Jaccard : public test::DeviceTest {
 TEST_P(Jaccard, AllPairsAreExact) {
   for (const SparseMatrix& sets : awkward_sets()) {
     const DeviceBuffer<float> tiles(backend(), SymmetricTiles::size(sets.rows()));
-    jaccard().all_pairs(upload_sets(sets).view(), 0.5F, tiles.span());
-    const Array<float> values = to_host(backend(), tiles.span());
-    for (Index j = sets.rows() - 1; j >= 0; j -= step_for(sets)) {
-      for (Index i = 0; i < sets.rows() && SymmetricTiles::holds(i, j); ++i) {
-        ASSERT_EQ(values[SymmetricTiles::offset(i, j)], i == j ? 0.5F : naive_jaccard(sets, i, j))
-            << i << ", " << j << " of " << sets.rows();
+    for (const SetSimilarity kind : {SetSimilarity::jaccard, SetSimilarity::cosine}) {
+      jaccard().all_pairs(upload_sets(sets).view(), kind, 0.5F, tiles.span());
+      const Array<float> values = to_host(backend(), tiles.span());
+      for (Index j = sets.rows() - 1; j >= 0; j -= step_for(sets)) {
+        for (Index i = 0; i < sets.rows() && SymmetricTiles::holds(i, j); ++i) {
+          ASSERT_EQ(values[SymmetricTiles::offset(i, j)],
+                    i == j ? 0.5F : naive_similarity(kind, sets, i, j))
+              << i << ", " << j << " of " << sets.rows();
+        }
       }
     }
   }
 }
 
 TEST_P(Jaccard, NearestBreakTiesByNumberAndLeaveOutStrangers) {
-  constexpr Index k = 5;
   for (const SparseMatrix& sets : awkward_sets()) {
+    // One list is longer than a warp.
+    const Index k = sets.rows() == 133 ? 40 : 5;
     const DeviceBuffer<std::int32_t> neighbors(backend(), sets.rows(), k);
     const DeviceBuffer<float> similarities(backend(), sets.rows(), k);
     jaccard().nearest(upload_sets(sets).view(), neighbors.matrix(), similarities.matrix());
@@ -69,7 +78,7 @@ TEST_P(Jaccard, NearestBreakTiesByNumberAndLeaveOutStrangers) {
     for (Index i = sets.rows() - 1; i >= 0; i -= step_for(sets)) {
       std::vector<std::pair<float, std::int32_t>> ranked(k, {0.0F, -1});
       for (std::int32_t j = 0; j < sets.rows(); ++j) {
-        ranked.emplace_back(i == j ? 0 : -naive_jaccard(sets, i, j), j);
+        ranked.emplace_back(i == j ? 0 : -naive_similarity(SetSimilarity::jaccard, sets, i, j), j);
       }
       std::ranges::partial_sort(ranked, ranked.begin() + k);
       for (Index place = 0; place < k; ++place) {

@@ -121,6 +121,21 @@ class Diffusion : public DeviceTest {
     }
   }
 
+  /// Gives the cells a latent space, and returns their distances with a minus sign.
+  Matrix<double> place_cells() {
+    const Index cells = jaccard_.rows();
+    Matrix<double>& latent = study_.data.latent = Matrix<double>(cells, 2);
+    for (Index i = 0; i < latent.size(); ++i) {
+      latent.values()[i] = std::sin(1.0 * i * i);
+    }
+    Matrix<double> closeness(cells, cells);
+    for (Index i = 0; i < closeness.size(); ++i) {
+      closeness.values()[i] = -std::hypot(latent(i / cells, 0) - latent(i % cells, 0),
+                                          latent(i / cells, 1) - latent(i % cells, 1));
+    }
+    return closeness;
+  }
+
   PlantedStudy study_{{.cells = 70, .markers_per_type = 6, .peaks_per_node = 4, .broad_peaks = 90}};
   const Matrix<double> jaccard_ = all_pairs_jaccard(study_.counts);
 };
@@ -141,6 +156,29 @@ TEST_P(Diffusion, TheFactoredGraphComesClose) {
   expect_naive_walk(jaccard_, {.graph = CellGraphKind::factored}, 5e-3);
 }
 
+TEST_P(Diffusion, TheCosineGraphMatches) {
+  const SparseView counts = study_.counts;
+  Matrix<double> graph = jaccard_;
+  for (Index i = 0; i < graph.rows(); ++i) {
+    for (Index j = 0; j < graph.cols(); ++j) {
+      const double size = counts.row_indices(i).size();
+      const double other = counts.row_indices(j).size();
+      const double shared = jaccard_(i, j) * (size + other) / (1 + jaccard_(i, j));
+      graph(i, j) = shared / std::sqrt(size * other);
+    }
+  }
+  expect_naive_walk(graph, {.graph = CellGraphKind::cosine});
+}
+
+TEST_P(Diffusion, TheDistanceGraphMatches) {
+  Matrix<double> graph = place_cells();
+  const double largest = -std::ranges::min(graph.values());
+  for (double& weight : graph.values()) {
+    weight = 1 + weight / largest;
+  }
+  expect_naive_walk(graph, {.graph = CellGraphKind::distance});
+}
+
 TEST_P(Diffusion, TheNearestNeighborGraphMatches) {
   const Matrix<int> members = neighborhoods(jaccard_, 5);
   Matrix<double> graph = jaccard_;
@@ -153,16 +191,7 @@ TEST_P(Diffusion, TheNearestNeighborGraphMatches) {
 TEST_P(Diffusion, TheSharedNeighborGraphMatches) {
   constexpr Index k = 12;
   const Index cells = jaccard_.rows();
-  Matrix<double>& latent = study_.data.latent = Matrix<double>(cells, 2);
-  for (Index i = 0; i < latent.size(); ++i) {
-    latent.values()[i] = std::sin(1.0 * i * i);
-  }
-  Matrix<double> closeness(cells, cells);
-  for (Index i = 0; i < closeness.size(); ++i) {
-    closeness.values()[i] = -std::hypot(latent(i / cells, 0) - latent(i % cells, 0),
-                                        latent(i / cells, 1) - latent(i % cells, 1));
-  }
-  const Matrix<int> members = neighborhoods(closeness, k - 1);
+  const Matrix<int> members = neighborhoods(place_cells(), k - 1);
   Matrix<double> graph(cells, cells);
   for (Index i = 0; i < graph.size(); ++i) {
     const auto own = members.row(i / cells);

@@ -10,7 +10,7 @@
 #include "core/machine.hpp"
 #include "planted_study.hpp"
 #include "walk/cell_graph.hpp"
-#include "walk/edge_permutation.hpp"
+#include "walk/permutations.hpp"
 
 namespace cellwarp::test {
 namespace {
@@ -107,7 +107,8 @@ TEST(LabelEdges, ComeFromAGeneMatrixByCell) {
 TEST(Walk, RecoversPlantedTypesOnEveryGraph) {
   const PlantedStudy study({.markers_per_type = 30, .peaks_per_node = 30});
   for (const CellGraphKind graph :
-       {CellGraphKind::jaccard, CellGraphKind::factored, CellGraphKind::knn, CellGraphKind::snn}) {
+       {CellGraphKind::jaccard, CellGraphKind::factored, CellGraphKind::cosine,
+        CellGraphKind::distance, CellGraphKind::knn, CellGraphKind::snn}) {
     EXPECT_GT(study.cell_accuracy(walk(cpu(), study.data, {.graph = graph})), 0.95)
         << static_cast<int>(graph);
   }
@@ -320,6 +321,40 @@ TEST(Walk, ScoresARegionSetHighestAtItsOwnType) {
     const auto leaves = values->row(0).first(4);
     EXPECT_EQ(std::ranges::max_element(leaves) - leaves.begin(), 2);
   }
+}
+
+TEST(Walk, RedrawnRegionsShowEachSetsOwnType) {
+  PlantedStudy study({.cells = 400, .markers_per_type = 30, .peaks_per_node = 30});
+  for (const std::string type : {"type4", "type5", "type6", "type7"}) {
+    IntervalSet& set = study.data.region_sets.emplace_back();
+    for (Index peak = study.marker_peaks; peak < std::ssize(study.peak_nodes); ++peak) {
+      if (study.peak_nodes[peak] == type) {
+        set.intervals.push_back(study.data.peaks[peak]);
+      }
+    }
+  }
+  const Matrix<double> z =
+      walk(cpu(), study.data, {.permutations = 20, .permute_regions = true}).region_sets.z;
+  for (Index set = 0; set < 4; ++set) {
+    for (Index leaf = 0; leaf < 4; ++leaf) {
+      EXPECT_EQ(z(set, leaf) > 3, set == leaf) << set << ", " << leaf;
+    }
+  }
+}
+
+TEST(RedrawnSets, KeepTheirSizesAndFavourSharedRegions) {
+  const Interval shared = {"1", 0, 1};
+  const std::vector<IntervalSet> sets = {{"a", {shared, shared}}, {"b", {shared, {"1", 5, 6}}}};
+  const walking::SetPermutation permutation(sets);
+  constexpr Index rounds = 1000;
+  double share = 0;
+  for (Index round = 0; round < rounds; ++round) {
+    const std::vector<IntervalSet> redrawn = permutation.redraw(1, Random(round));
+    ASSERT_EQ(redrawn[0].intervals.size(), 1);
+    ASSERT_EQ(redrawn[1].intervals.at(0).start + redrawn[1].intervals.at(1).start, 5);
+    share += redrawn[0].intervals[0].start == 0 ? 1.0 / rounds : 0;
+  }
+  EXPECT_NEAR(share, 2.0 / 3, 0.05);
 }
 
 TEST(RedrawnEdges, KeepEachBinsSizeWithinGroupsAndLeaveFixedCellsAlone) {

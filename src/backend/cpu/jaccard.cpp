@@ -10,8 +10,9 @@ class CpuJaccard final : public JaccardPrimitives {
  public:
   explicit CpuJaccard(Workers workers) : workers_(workers) {}
 
-  void all_pairs(const DeviceSets& sets, float diagonal, DeviceSpan<float> tiles) override {
-    jaccard_all_pairs(workers_, sets, diagonal, tiles);
+  void all_pairs(const DeviceSets& sets, SetSimilarity kind, float diagonal,
+                 DeviceSpan<float> tiles) override {
+    compare_all_pairs(workers_, sets, kind, diagonal, tiles);
   }
   void nearest(const DeviceSets& sets, DeviceMatrix<std::int32_t> neighbors,
                DeviceMatrix<float> similarities) override {

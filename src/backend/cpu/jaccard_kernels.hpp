@@ -8,7 +8,7 @@ namespace cellwarp::cpu {
 // The operations of JaccardPrimitives. The first two are in set_overlap.cpp, the others in
 // tiled_products.cpp.
 
-void jaccard_all_pairs(Workers workers, const DeviceSets& sets, float diagonal,
+void compare_all_pairs(Workers workers, const DeviceSets& sets, SetSimilarity kind, float diagonal,
                        DeviceSpan<float> tiles);
 void jaccard_nearest(Workers workers, const DeviceSets& sets, DeviceMatrix<std::int32_t> neighbors,
                      DeviceMatrix<float> similarities);

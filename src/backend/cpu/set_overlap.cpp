@@ -128,7 +128,8 @@ int planes_for(float set_size) {
 /// Compares one panel of sets with blocks of sets, on one thread.
 class PanelComparison {
  public:
-  PanelComparison(const DeviceSets& sets, Index first) : sets_(sets), first_(first) {
+  PanelComparison(const DeviceSets& sets, SetSimilarity kind, Index first)
+      : sets_(sets), kind_(kind), first_(first) {
     std::copy_n(sets.sizes.data() + first, count(), sizes_);
     planes_ = planes_for(*std::max_element(sizes_, sizes_ + panel_sets));
   }
@@ -217,15 +218,18 @@ class PanelComparison {
       if (planes_ > 16) {
         shared = hn::Or(shared, hn::ShiftLeft<16>(digit_at(2, set)));
       }
-      // As `jaccard_similarity`, which compilers do not vectorise.
+      // As `set_similarity`, which compilers do not vectorise.
       const auto both = hn::ConvertTo(floats, shared);
-      const auto sum = hn::Add(hn::Set(floats, size), hn::LoadU(floats, sizes_ + set));
-      const auto either = hn::Max(hn::Sub(sum, both), hn::Set(floats, 1));
-      hn::Store(hn::Div(both, either), floats, similarities + set);
+      const auto own = hn::Set(floats, size);
+      const auto other = hn::LoadU(floats, sizes_ + set);
+      const auto divisor = kind_ == SetSimilarity::jaccard ? hn::Sub(hn::Add(own, other), both)
+                                                           : hn::Sqrt(hn::Mul(own, other));
+      hn::Store(hn::Div(both, hn::Max(divisor, hn::Set(floats, 1))), floats, similarities + set);
     }
   }
 
   const DeviceSets& sets_;
+  SetSimilarity kind_;
   Index first_;
   /// Enough for the panel's largest set, which no intersection exceeds.
   int planes_ = 0;
@@ -234,15 +238,15 @@ class PanelComparison {
 
 }  // namespace
 
-void all_pairs_by_panels(Workers workers, const DeviceSets& sets, float diagonal,
-                         DeviceSpan<float> tiles) {
+void all_pairs_by_panels(Workers workers, const DeviceSets& sets, SetSimilarity kind,
+                         float diagonal, DeviceSpan<float> tiles) {
   constexpr Index side = SymmetricTiles::side;
   const Index panels = ceil_div(sets.sizes.size(), panel_sets);
   std::vector<Array<Line>> scratch(workers.count);
   parallel_for(workers, panels, [&](Index task, int worker) HWY_ATTR {
     // The last panel has the most sets above it, so it starts first.
     const Index first = (panels - 1 - task) * panel_sets;
-    PanelComparison panel(sets, first);
+    PanelComparison panel(sets, kind, first);
     const Index end = first + panel.count();
     panel.compare(end, scratch[worker], [&](Index set, float* similarities) HWY_ATTR {
       if (set >= first) {
@@ -283,7 +287,8 @@ void nearest_by_panels(Workers workers, const DeviceSets& sets,
             }
           }
         };
-        PanelComparison(sets, first).compare(sets.sizes.size(), scratch[worker], offer);
+        PanelComparison(sets, SetSimilarity::jaccard, first)
+            .compare(sets.sizes.size(), scratch[worker], offer);
       });
 }
 
@@ -296,9 +301,9 @@ namespace cellwarp::cpu {
 HWY_EXPORT(all_pairs_by_panels);
 HWY_EXPORT(nearest_by_panels);
 
-void jaccard_all_pairs(Workers workers, const DeviceSets& sets, float diagonal,
+void compare_all_pairs(Workers workers, const DeviceSets& sets, SetSimilarity kind, float diagonal,
                        DeviceSpan<float> tiles) {
-  HWY_DYNAMIC_DISPATCH(all_pairs_by_panels)(workers, sets, diagonal, tiles);
+  HWY_DYNAMIC_DISPATCH(all_pairs_by_panels)(workers, sets, kind, diagonal, tiles);
 }
 
 void jaccard_nearest(Workers workers, const DeviceSets& sets, DeviceMatrix<std::int32_t> neighbors,

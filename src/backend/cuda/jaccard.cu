@@ -14,10 +14,12 @@ class CudaJaccard final : public JaccardPrimitives {
  public:
   explicit CudaJaccard(CudaBackend& backend) : backend_(backend) {}
 
-  void all_pairs(const DeviceSets& sets, float diagonal, DeviceSpan<float> tiles) override {
+  void all_pairs(const DeviceSets& sets, SetSimilarity kind, float diagonal,
+                 DeviceSpan<float> tiles) override {
     for_each_block_pair(sets, /*upper_only=*/true, [&](const SharedCounts& shared) {
       launch(backend_, "store_similarities", store_similarities_kernel,
-             threads_for(shared.counts.rows() * shared.counts.cols()), shared, diagonal, tiles);
+             threads_for(shared.counts.rows() * shared.counts.cols()), shared, kind, diagonal,
+             tiles);
     });
   }
 
@@ -50,37 +52,47 @@ class CudaJaccard final : public JaccardPrimitives {
   }
 
  private:
-  void pack(const DeviceBinary& block, DeviceBuffer<FourWords>& bits) {
+  void pack(const DeviceBinary& block, DeviceBuffer<LaneBits>& bits) {
     bits.zero();
-    launch(backend_, "pack_sets", pack_sets_kernel, threads_for(block.bands() * block.rows), block,
+    launch(backend_, "pack_sets", pack_sets_kernel, warps_for(block.bands() * block.rows), block,
            bits.matrix());
   }
 
-  /// Only two blocks are packed at a time. Packing one again costs far less than its product.
+  /// Each block meets the others in rising order. A pair is counted once, and unless `upper_only`
+  /// is handed over both ways round. Only two blocks are packed at a time: packing one again costs
+  /// far less than its product.
   void for_each_block_pair(const DeviceSets& sets, bool upper_only,
                            const std::function<void(const SharedCounts&)>& consume) {
     if (sets.blocks.empty()) {
       return;
     }
-    const Index padded_sets = round_up(sets.blocks[0].rows, overlap_side);
-    const Index chunks = std::max<Index>(1, ceil_div(sets.blocks[0].cols, chunk_bits));
-    DeviceBuffer<FourWords> left(backend_, chunks, padded_sets);
-    DeviceBuffer<FourWords> right(backend_, chunks, padded_sets);
-    const DeviceBuffer<int> counts(backend_, padded_sets, padded_sets);
+    const Index side = round_up(sets.blocks[0].rows, overlap_side);
+    const Index chunks = std::max<Index>(1, ceil_div(sets.blocks[0].cols, bit_tile_members));
+    DeviceBuffer<LaneBits> left(backend_, chunks, side * lanes_per_set);
+    DeviceBuffer<LaneBits> right(backend_, chunks, side * lanes_per_set);
+    const DeviceBuffer<int> counts(backend_, side, side);
+    const DeviceBuffer<int> mirror(backend_, upper_only ? 0 : side, side);
 
     for (Index i = 0; i < std::ssize(sets.blocks); ++i) {
       pack(sets.blocks[i], left);
-      for (Index j = upper_only ? i : 0; j < std::ssize(sets.blocks); ++j) {
+      for (Index j = i; j < std::ssize(sets.blocks); ++j) {
         pack(sets.blocks[j], right);
         const Index rows = sets.blocks[i].rows;
         const Index cols = sets.blocks[j].rows;
-        const LaunchShape shape = {.blocks = ceil_div(cols, overlap_side),
+        CountTargets targets = {.counts = counts.matrix().row_range(0, rows).col_range(0, cols),
+                                .upper_only = upper_only && i == j};
+        if (!upper_only && i != j) {
+          targets.mirror = mirror.matrix().row_range(0, cols).col_range(0, rows);
+        }
+        const LaunchShape shape = {.blocks = ceil_div(cols, overlap_warp_cols * overlap_side),
                                    .threads = overlap_threads,
-                                   .block_rows = ceil_div(rows, overlap_side)};
+                                   .block_rows = ceil_div(rows, overlap_warp_rows * overlap_side)};
         launch(backend_, "count_shared", count_shared_kernel, shape, left.matrix(), right.matrix(),
-               upper_only && i == j, counts.matrix());
-        consume({counts.matrix().row_range(0, rows).col_range(0, cols), i * band_width,
-                 j * band_width, sets.sizes});
+               targets);
+        consume({targets.counts, i * band_width, j * band_width, sets.sizes});
+        if (!targets.mirror.empty()) {
+          consume({targets.mirror, j * band_width, i * band_width, sets.sizes});
+        }
       }
     }
   }

@@ -188,6 +188,8 @@ class WalkCommand final : public Command {
                    {{"auto", CellGraphKind::automatic},
                     {"jaccard", CellGraphKind::jaccard},
                     {"factored", CellGraphKind::factored},
+                    {"cosine", CellGraphKind::cosine},
+                    {"distance", CellGraphKind::distance},
                     {"snn", CellGraphKind::snn},
                     {"knn", CellGraphKind::knn},
                     {"multiome", CellGraphKind::multiome}},
@@ -197,7 +199,7 @@ class WalkCommand final : public Command {
         .at_least(1);
     options
         .add("--latent", latent_,
-             "Embedding for the snn graph [LSI of the peaks, or PCA of the RNA]")
+             "Embedding for the snn and distance graphs [LSI of the peaks, or PCA of the RNA]")
         .named("KEY|TABLE");
     options.flag("--no-self-loops", options_.self_loops,
                  "Give no cell an edge to itself, as CellWalker2 does", false);
@@ -229,6 +231,8 @@ class WalkCommand final : public Command {
         .named("W|auto");
     options.add("--permutations", options_.permutations,
                 "Random graphs for z-scores of region sets and between label sets");
+    options.choice("--permute", options_.permute_regions, {{"labels", false}, {"regions", true}},
+                   "What is redrawn for the z-scores of region sets");
     options
         .add("--permutation-groups", group_column_,
              "Redraw label edges within these groups; group 0 stays fixed")

@@ -1,9 +1,12 @@
-#include "walk/edge_permutation.hpp"
+#include "walk/permutations.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
+#include <numeric>
+#include <ranges>
+#include <set>
 
 #include "core/stage.hpp"
 
@@ -31,11 +34,29 @@ Matrix<float> draw_weights(const Matrix<float>& edges) {
   return weights;
 }
 
+/// Items to draw from, each behind the time at which its clock rings.
+using Pool = std::vector<std::pair<double, Index>>;
+
+/// Takes `count` items out of the pool. Those whose exponential clocks ring first are a weighted
+/// draw without replacement.
+template <class WeightOf>
+std::vector<Index> draw(Pool& pool, Index count, const WeightOf& weight_of, Random& random) {
+  for (auto& [time, item] : pool) {
+    time = -std::log(random.uniform()) / weight_of(item);
+  }
+  const auto first = pool.end() - count;
+  std::ranges::nth_element(pool, first, std::greater());
+  auto drawn = std::ranges::subrange(first, pool.end()) | std::views::values |
+               std::ranges::to<std::vector>();
+  pool.erase(first, pool.end());
+  return drawn;
+}
+
 void redraw_column(const Matrix<float>& edges, const Matrix<float>& weights,
                    std::span<const Index> cells, Index label, Random& random,
                    Matrix<float>& result) {
   std::array<Index, bins> sizes = {};
-  std::vector<std::pair<double, Index>> pool;
+  Pool pool;
   for (const Index cell : cells) {
     if (edges(cell, label) > 0) {
       ++sizes[bin_of(edges(cell, label))];
@@ -47,16 +68,10 @@ void redraw_column(const Matrix<float>& edges, const Matrix<float>& weights,
     if (sizes[bin] == 0) {
       continue;
     }
-    // The cells whose exponential clocks ring first are a weighted draw without replacement.
-    for (auto& [time, cell] : pool) {
-      time = -std::log(random.uniform()) / weights(cell, bin / 2);
+    const auto weight_of = [&](Index cell) { return weights(cell, bin / 2); };
+    for (const Index cell : draw(pool, sizes[bin], weight_of, random)) {
+      result(cell, label) = static_cast<float>((bin + random.uniform()) / bins);
     }
-    const auto drawn = pool.end() - sizes[bin];
-    std::ranges::nth_element(pool, drawn, std::greater());
-    for (auto entry = drawn; entry != pool.end(); ++entry) {
-      result(entry->second, label) = static_cast<float>((bin + random.uniform()) / bins);
-    }
-    pool.erase(drawn, pool.end());
   }
 }
 
@@ -84,14 +99,44 @@ Matrix<float> EdgePermutation::redraw(Workers workers, Random random) const {
   return result;
 }
 
-Matrix<double> EdgePermutation::z_scores(
-    const Context& context, const Matrix<double>& observed,
-    const std::function<Matrix<double>(const Matrix<float>&)>& influence_of) const {
+SetPermutation::SetPermutation(std::span<const IntervalSet> sets) {
+  std::map<std::string, std::size_t> positions;
+  for (const IntervalSet& set : sets) {
+    std::set<std::size_t> members;
+    for (const Interval& interval : set.intervals) {
+      const auto [entry, is_new] = positions.try_emplace(peak_name(interval), regions_.size());
+      if (is_new) {
+        regions_.push_back(interval);
+        holders_.push_back(0);
+      }
+      holders_[entry->second] += members.insert(entry->second).second ? 1 : 0;
+    }
+    sizes_.push_back(std::ssize(members));
+  }
+}
+
+std::vector<IntervalSet> SetPermutation::redraw(Workers workers, Random random) const {
+  std::vector<IntervalSet> sets(sizes_.size());
+  parallel_for(workers, std::ssize(sets), [&](Index set, int) {
+    Random stream = random.fork(set);
+    Pool pool(regions_.size());
+    std::ranges::iota(pool | std::views::values, 0);
+    const auto weight_of = [&](Index region) { return holders_[region]; };
+    for (const Index region : draw(pool, sizes_[set], weight_of, stream)) {
+      sets[set].intervals.push_back(regions_[region]);
+    }
+  });
+  return sets;
+}
+
+Matrix<double> permutation_z(const Context& context, const WalkOptions& options,
+                             const Matrix<double>& observed,
+                             const std::function<Matrix<double>(Random)>& influence_by_chance) {
   Stage stage(context, "permutations", options.permutations);
   std::vector<double> sums(observed.size());
   std::vector<double> squares(observed.size());
   for (Index round = 0; round < options.permutations; ++round) {
-    const Matrix<double> influence = influence_of(redraw(context, Random(options.seed, round)));
+    const Matrix<double> influence = influence_by_chance(Random(options.seed, round));
     for (Index i = 0; i < observed.size(); ++i) {
       const double excess = observed.values()[i] - influence.values()[i];
       sums[i] += excess;
