@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "cellwarp/dataset.hpp"
+#include "core/machine.hpp"
 #include "core/random_matrix.hpp"
 #include "hotspot/ring_study.hpp"
 #include "support/files.hpp"
@@ -198,6 +199,21 @@ TEST_F(Graphs, TiesInAHugePolytomyAreDrawnEvenlyAndByTheSeed) {
   const Context small({.device = "cpu", .memory_bytes = Index{8} << 30});
   EXPECT_THAT([&] { tree_weights(small, star, leaves, {.ties = TreeTies::shared}); },
               ThrowsMessage<InputError>(HasSubstr("instead of sharing")));
+}
+
+TEST_F(Graphs, AreRefusedBeyondTheMemoryBudget) {
+  constexpr Index cells = 100'000;
+  constexpr Index k = 30;
+  SparseMatrix ring{.cols = cells};
+  for (Index cell = 0; cell < cells; ++cell) {
+    for (Index step = 1; step <= k; ++step) {
+      ring.push(static_cast<std::int32_t>((cell + step) % cells), 1);
+    }
+    ring.end_row();
+  }
+  return_freed_memory();
+  const Context tight({.device = "cpu", .memory_bytes = resident_memory_bytes() + (40 << 20)});
+  EXPECT_THAT([&] { CellGraph(tight, ring); }, ThrowsMessage<InputError>(HasSubstr("--memory")));
 }
 
 TEST_F(Graphs, TreeLeavesMustBeTheCells) {

@@ -311,6 +311,21 @@ TEST_F(HotspotCommand, ScoresGeneSetsAsItScoresModules) {
                       {"other.gmt", "none of its genes"}));
 }
 
+TEST(HotspotOnTenxFolders, KeysOnTheGeneIdAndAddsTheSymbol) {
+  const TemporaryFolder folder;
+  folder.write("barcodes.tsv", "a\nb\nc\nd\ne\n");
+  folder.write("features.tsv", "ENSG1\tCD4\tGene Expression\nENSG2\tVIM\tGene Expression\n");
+  const std::string counts = folder.write("matrix.mtx",
+                                          "%%MatrixMarket matrix coordinate integer general\n"
+                                          "2 5 3\n1 1 4\n1 2 3\n1 4 1\n");
+  const std::string tree = folder.write("cells.nwk", "((a,b),(c,d,e));");
+  ASSERT_TRUE(succeeded(run_cellwarp({"hotspot", counts, "--tree", tree, "-k", "1", "--model",
+                                      "none", "--out", folder.path("out")})));
+  const Tsv genes(folder.path("out/genes.tsv"));
+  EXPECT_THAT(genes.texts("gene"), ElementsAre("ENSG1", "ENSG2"));
+  EXPECT_THAT(genes.texts("symbol"), ElementsAre("CD4", "VIM"));
+}
+
 TEST_F(HotspotCommand, RefusesOptionsThatClash) {
   EXPECT_TRUE(refused(run({"--latent", "X_pca", "--tree", lineage()}), {"--latent", "--tree"}));
   EXPECT_TRUE(refused(run({"--tree", lineage(), "--weighted"}), {"--weighted"}));
