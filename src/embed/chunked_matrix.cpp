@@ -1,7 +1,11 @@
 #include "embed/chunked_matrix.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "backend/sparse.hpp"
-#include "core/sparse_rows.hpp"
+#include "core/append_rows.hpp"
+#include "core/hold_counts.hpp"
 
 namespace cellwarp::embedding {
 namespace {
@@ -10,8 +14,17 @@ namespace {
 constexpr Index max_chunk_rows = 8192;
 constexpr Index max_chunk_entries = Index{1} << 21;
 constexpr Index bytes_per_entry = sizeof(std::int32_t) + sizeof(float);
+/// The reserved arrays of a chunk's rows each end within a huge page.
+constexpr Index chunk_slack_bytes = Index{2} << 20;
 /// The chunk being built, its transposition, the source's block and a chunk being read back.
 constexpr Index working_chunks = 6;
+
+/// How many of the first rows of `rest` the chunk takes.
+Index rows_until_full(const SparseMatrix& chunk, SparseView rest) {
+  const Index most = std::min(rest.rows, max_chunk_rows - chunk.rows());
+  const Index full = rest.offsets[0] + max_chunk_entries - chunk.entries();
+  return std::lower_bound(rest.offsets, rest.offsets + most, full) - rest.offsets;
+}
 
 /// Calls `transfer(data, bytes)` for each array of a matrix.
 template <class Transfer>
@@ -29,32 +42,28 @@ ChunkedMatrix::ChunkedMatrix(const Context& context, const CountSource& counts, 
   room_bytes_ = context.backend().available_bytes(context.memory_available()) / 10 * 9 -
                 reserved_bytes - working_chunks * max_chunk_entries * bytes_per_entry;
 
+  // Reserved pages cost nothing until they are touched.
+  const Index room = std::min(counts.shape().entries, max_chunk_entries + cols());
   SparseMatrix pending{.cols = cols()};
-  make_room(pending, std::min(counts.shape().entries, max_chunk_entries) + cols());
-  pending.indices.clear();
-  pending.values.clear();
   const Index block_entries = std::min(max_chunk_entries, default_block_entries(context));
   counts.scan(context, block_entries, [&](const CountBlock& block) {
-    for (Index row = 0; row < block.matrix.rows; ++row) {
-      const std::span<const std::int32_t> indices = block.matrix.row_indices(row);
-      const Index begin = pending.entries();
-      pending.indices.resize(begin + indices.size());
-      pending.values.resize(begin + indices.size());
-      std::ranges::copy(indices, pending.indices.begin() + begin);
-      std::ranges::copy(block.matrix.row_values(row), pending.values.begin() + begin);
-      pending.end_row();
+    for (SparseView rest = block.matrix; rest.rows > 0;) {
+      const Index count = rows_until_full(pending, rest);
+      pending.indices.reserve(room);
+      pending.values.reserve(room);
+      append_rows(context, pending, rest.row_range(0, count));
+      rest = rest.row_range(count, rest.rows - count);
       if (pending.rows() == max_chunk_rows || pending.entries() >= max_chunk_entries) {
-        add_chunk(pending, weigh);
+        add_chunk(std::exchange(pending, {.cols = cols()}), weigh);
       }
     }
   });
   if (pending.rows() > 0) {
-    add_chunk(pending, weigh);
+    add_chunk(std::move(pending), weigh);
   }
 }
 
-/// Leaves `rows` empty, with its memory ready for the next chunk.
-void ChunkedMatrix::add_chunk(SparseMatrix& rows, const Weigh& weigh) {
+void ChunkedMatrix::add_chunk(SparseMatrix rows, const Weigh& weigh) {
   const Index* offsets = rows.offsets.data();
   parallel_rows(context_, offsets, rows.rows(), entries_per_task, [&](Index begin, Index end, int) {
     for (Index row = begin; row < end; ++row) {
@@ -63,8 +72,10 @@ void ChunkedMatrix::add_chunk(SparseMatrix& rows, const Weigh& weigh) {
     }
   });
 
+  // Each thread keeps a count for every column, which pays only if it has more entries than that.
+  const Index threads = std::clamp<Index>(rows.entries() / cols() / 4, 1, context_.threads());
   SparseMatrix columns =
-      load_counts(context_, MemoryCounts(rows.view(), Axis::cells), Axis::features);
+      transpose(Workers(static_cast<int>(threads), context_.cancel_flag()), rows);
   parallel_rows(context_, columns.offsets.data(), cols(), entries_per_task,
                 [&](Index begin, Index end, int) {
                   for (Index column = begin; column < end; ++column) {
@@ -82,11 +93,9 @@ void ChunkedMatrix::add_chunk(SparseMatrix& rows, const Weigh& weigh) {
   Chunk& chunk = chunks_.emplace_back();
   chunk.first_row = rows_;
   rows_ += rows.rows();
-  store(rows, chunk.by_rows);
+  room_bytes_ -= chunk_slack_bytes;
+  store(std::move(rows), chunk.by_rows);
   store(std::move(columns), chunk.by_columns);
-  rows.offsets.resize(1);
-  rows.indices.clear();
-  rows.values.clear();
 }
 
 void ChunkedMatrix::store(SparseMatrix matrix, Part& part) {

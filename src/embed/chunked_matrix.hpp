@@ -55,7 +55,7 @@ class ChunkedMatrix {
     Part by_columns;
   };
 
-  void add_chunk(SparseMatrix& rows, const Weigh& weigh);
+  void add_chunk(SparseMatrix rows, const Weigh& weigh);
   void store(SparseMatrix matrix, Part& part);
   void use(const Part& part, const std::function<void(const DeviceSparse&)>& work) const;
 

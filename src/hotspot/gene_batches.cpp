@@ -4,6 +4,7 @@
 
 #include "backend/row_range.hpp"
 #include "cellwarp/hotspot.hpp"
+#include "core/append_rows.hpp"
 #include "core/entry_store.hpp"
 #include "core/hold_counts.hpp"
 #include "core/sparse_rows.hpp"
@@ -13,20 +14,6 @@
 namespace cellwarp {
 namespace hotspot {
 namespace {
-
-void append_rows(Workers workers, SparseMatrix& matrix, SparseView rows) {
-  const Index start = matrix.entries();
-  for (Index row = 0; row < rows.rows; ++row) {
-    matrix.offsets.push_back(start + rows.offsets[row + 1] - rows.offsets[0]);
-  }
-  matrix.indices.resize(matrix.entries());
-  matrix.values.resize(matrix.entries());
-  parallel_ranges(workers, rows.entries(), entries_per_task, [&](Index begin, Index end, int) {
-    const Index from = rows.offsets[0] + begin;
-    std::copy_n(rows.indices + from, end - begin, matrix.indices.data() + start + begin);
-    std::copy_n(rows.values + from, end - begin, matrix.values.data() + start + begin);
-  });
-}
 
 /// In the scratch folder unless they are few, since dense tiles need the memory more.
 std::unique_ptr<CountSource> copy_genes(const Context& context, const CountSource& genes) {
