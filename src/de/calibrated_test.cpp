@@ -107,6 +107,30 @@ void raise_variances(WorkingModel& working) {
   working.evaluate(variances);
 }
 
+/// The variance that an estimate gains because its weights rest on estimated variances: Kackar and
+/// Harville's term. Row k of `spread` is G_k times its weights on the random effects.
+double variance_from_weights(const WorkingModel& working, const Matrix<double>& spread,
+                             const Matrix<double>& errors) {
+  // With one variance, raising it has already made the weights nearly fixed.
+  if (spread.rows() == 1) {
+    return 0;
+  }
+  const MatrixView<const double> ja =
+      working.marginal().j_mixed().view().row_range(0, working.schur().size());
+  Matrix<double> loads = times_transposed(spread, ja);
+  std::vector<double> weighted(spread.cols());
+  double sum = 0;
+  for (Index k = 0; k < spread.rows(); ++k) {
+    working.schur().solve_lower(loads.row(k));
+    working.marginal().multiply_by_n(spread.row(k), weighted);
+    for (Index l = 0; l <= k; ++l) {
+      const double form = dot(weighted, spread.row(l)) - dot(loads.row(k), loads.row(l));
+      sum += (l == k ? 1 : 2) * errors(k, l) * form;
+    }
+  }
+  return sum;
+}
+
 }  // namespace
 
 ContrastTest test_contrast(WorkingModel& working, const ModelStructure& model,
@@ -130,6 +154,7 @@ ContrastTest test_contrast(WorkingModel& working, const ModelStructure& model,
   ContrastTest test;
   Matrix<double> ratios(contrast.rows(), contrast.rows(), 0);
   double ratio_variance = 2 * profiled * rows;
+  double inflation = 1;
   Matrix<double> spread;
   std::vector<double> slopes(model.random.parameters);
   for (Index i = 0; i < ratios.rows(); ++i) {
@@ -145,17 +170,19 @@ ContrastTest test_contrast(WorkingModel& working, const ModelStructure& model,
       ratios(i, j) = (i == j ? 1 : 0) + bilinear(slopes, errors, derivatives.gradient);
       ratio_variance += bilinear(slopes, errors, slopes);
     }
+    inflation += variance_from_weights(working, spread, errors) / rows;
   }
 
   const double df = std::min(most_df, 2 * rows / ratio_variance);
   const double floor = least_variance_ratio(df) * fitted->mean_variance / whitened->mean_variance;
-  const double statistic = inverse_form(ratios, whitened->estimates, floor) / working.scale();
+  const double statistic =
+      inverse_form(ratios, whitened->estimates, floor) / (inflation * working.scale());
   if (!(df >= least_df) || !std::isfinite(statistic)) {
     return {};
   }
   test.denominator_df = df;
   test.log_p = log_f_tail(statistic / rows, rows, df);
-  test.variance = whitened->mean_variance * std::max(ratios(0, 0), floor);
+  test.variance = inflation * whitened->mean_variance * std::max(ratios(0, 0), floor);
   return test;
 }
 

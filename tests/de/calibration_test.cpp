@@ -64,6 +64,19 @@ TEST(DeCalibration, HoldsForSamplesNestedInIndividuals) {
   expect_calibrated(study, "(1|individual/sample)", {"group", "marker"});
 }
 
+TEST(DeCalibration, HoldsWhereFourIndividualsDecideHowSlopesAreWeighed) {
+  // The marker varies mostly between individuals, whose variance has two degrees of freedom.
+  PlantedStudy study({.individuals = 4, .cells_each = 80, .genes = 2000});
+  const std::vector<double> by_sample = {-1.5, -1.1, 0.2, -0.3, 0.4, 0.7, 1.3, 0.8};
+  const Factor samples = study.column("sample").factor();
+  std::vector<double> scores;
+  for (const std::int32_t code : samples.codes) {
+    scores.push_back(by_sample[std::stoi(samples.levels[code].substr(1))]);
+  }
+  study.columns.emplace_back("plaques", scores);
+  expect_calibrated(study, "(1|individual/sample)", {"plaques"});
+}
+
 TEST(DeCalibration, TheWrongLevelIsNot) {
   const PlantedStudy study({.cells_each = 100, .genes = 200});
   const std::vector<DeGene> genes =
