@@ -73,7 +73,7 @@ class DesignCheck {
   }
 
   void warn(std::string warning) {
-    if (std::ranges::find(report_.warnings, warning) == report_.warnings.end()) {
+    if (!std::ranges::contains(report_.warnings, warning)) {
       report_.warnings.push_back(std::move(warning));
     }
   }
@@ -84,7 +84,7 @@ class DesignCheck {
 
   const DesignTerm* term_of(Index column) const {
     const auto found = std::ranges::find_if(design_.terms, [&](const DesignTerm& term) {
-      return std::ranges::find(term.columns, column) != term.columns.end();
+      return std::ranges::contains(term.columns, column);
     });
     return found == design_.terms.end() ? nullptr : &*found;
   }
@@ -109,6 +109,14 @@ class DesignCheck {
     return is_constant(column, parts);
   }
 
+  /// Whether a column that varies within samples sorts cells into batches, as a cell type does.
+  bool labels_cells(Index column) const {
+    const std::optional<Factor> parts = split_by_label(levels_.modelled, design_.values, column);
+    // Many values in each known sample are a rounded measurement, however many cells share one.
+    const Index known = std::max(levels_.samples.levels(), std::ssize(levels_.modelled.levels));
+    return parts && (!levels_.samples_are_named || std::ssize(parts->levels) <= few_labels * known);
+  }
+
   void check_column(Index column) {
     const RandomTerm* coarsest = nullptr;
     for (const RandomTerm& term : design_.random) {
@@ -122,7 +130,7 @@ class DesignCheck {
       reject_without_random_terms(column, is_per_sample);
     } else if (coarsest != nullptr) {
       check_replicates(column, *coarsest);
-    } else if (is_per_sample || split_by_label(levels_.modelled, design_.values, column)) {
+    } else if (is_per_sample || labels_cells(column)) {
       reject_uncovered(column, is_per_sample);
     } else {
       warn_of_cell_level_column(column);
@@ -135,8 +143,7 @@ class DesignCheck {
         !refines(individuals->factor, term.factor)) {
       report_.problem = fmt::format(
           "{} is the same in all samples of each {}, so it has {} replicates, but the formula "
-          "counts "
-          "the {} levels of {}",
+          "counts the {} levels of {}",
           name_of(column), in_quotes(individuals->name), individuals->levels(),
           term.factor.levels.size(), in_quotes(term.group));
       suggest_adding(fmt::format("(1|{})", spelled(individuals->name)));
@@ -206,10 +213,9 @@ class DesignCheck {
         design_.random, {}, [](const RandomTerm& term) { return term.factor.levels.size(); });
     const std::string group = spelled(finest.group);
     if (is_constant(column, finest.factor)) {
-      report_.problem = fmt::format(
-          "{} has one value in each level of {}, which has no random "
-          "intercept",
-          name_of(column), in_quotes(finest.group));
+      report_.problem =
+          fmt::format("{} has one value in each level of {}, which has no random intercept",
+                      name_of(column), in_quotes(finest.group));
       suggest_adding(fmt::format("(1|{})", group));
       return;
     }
@@ -286,7 +292,11 @@ class DesignCheck {
     const auto models_individuals = [&](const RandomTerm& term) {
       return refines(individuals->factor, term.factor);
     };
-    if (individuals && !design_.random.empty() && !report_.covariates.contains(individuals->name) &&
+    const auto names_individuals = [&](const Covariate& covariate) {
+      return covariate.is_factor() && refines(covariate.factor, individuals->factor);
+    };
+    if (individuals && !design_.random.empty() &&
+        std::ranges::none_of(design_.covariates, names_individuals) &&
         std::ranges::none_of(design_.random, models_individuals)) {
       warn(fmt::format(
           "the {} samples come from {} levels of {}, which the formula ignores; add (1|{})",

@@ -186,6 +186,40 @@ class GroupPreparer {
   bool has_reported_ = false;
 };
 
+/// Why the test would mean something else in this group than in the others, or nothing. That is so
+/// if the group lacks a factor's reference level, and the test names a coefficient of the factor
+/// without taking it from the level that stands in.
+std::string find_shifted_reference(const DeFit& fit, std::span<const GroupStudy> studies,
+                                   const std::string& test) {
+  for (const auto& [name, levels] : fit.design.covariates) {
+    const auto is_named = [&](const std::string& level) { return test.contains(name + level); };
+    if (levels.empty() || is_named(levels.front()) || std::ranges::none_of(levels, is_named)) {
+      continue;
+    }
+    for (const GroupStudy& other : studies) {
+      const std::vector<std::string>& usual = other.result.design.covariates.at(name);
+      if (usual.front() != levels.front() && std::ranges::contains(usual, levels.front())) {
+        return fmt::format("in {}, no cell has {}, the reference level of {}", in_quotes(fit.group),
+                           in_quotes(usual.front()), in_quotes(name));
+      }
+    }
+  }
+  return {};
+}
+
+void leave_out_shifted(std::vector<GroupStudy>& studies, const std::string& test,
+                       std::vector<std::string>& failures) {
+  std::set<std::string> shifted;
+  for (const GroupStudy& study : studies) {
+    if (std::string reason = find_shifted_reference(study.result, studies, test); !reason.empty()) {
+      shifted.insert(study.result.group);
+      failures.push_back(std::move(reason));
+    }
+  }
+  std::erase_if(studies,
+                [&](const GroupStudy& study) { return shifted.contains(study.result.group); });
+}
+
 }  // namespace
 
 std::vector<GroupStudy> prepare_groups(const Context& context, const Formula& formula,
@@ -205,6 +239,7 @@ std::vector<GroupStudy> prepare_groups(const Context& context, const Formula& fo
                                        : fmt::format("in {}, {}", in_quotes(group), error.what()));
     }
   }
+  leave_out_shifted(studies, options.test, failures);
   if (studies.empty()) {
     throw InputError(failures.empty() ? "no cell has a value of --by" : failures.front());
   }

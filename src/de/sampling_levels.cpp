@@ -21,7 +21,7 @@ const std::vector<std::string> usual_individual_names = {
     "subject",    "subject_id",    "participant", "participant_id", "animal",  "mouse"};
 
 bool is_complete(const Factor& factor) {
-  return std::ranges::find(factor.codes, Factor::missing) == factor.codes.end();
+  return !std::ranges::contains(factor.codes, Factor::missing);
 }
 
 std::optional<Grouping> find_named(const ColumnTable& table, const std::string& given,
@@ -52,8 +52,7 @@ std::optional<Grouping> find_column_like(const ColumnTable& table, const Design&
   constexpr Index least_cells = 10;
   std::optional<Grouping> best;
   for (const std::string& name : table.names) {
-    const bool is_covariate =
-        std::ranges::find(design.covariates, name, &Covariate::name) != design.covariates.end();
+    const bool is_covariate = std::ranges::contains(design.covariates, name, &Covariate::name);
     const Column column = table.read(name);
     const auto is_whole = [](double x) { return x == std::floor(x); };
     if (is_covariate || (column.is_numeric() && !std::ranges::all_of(column.numbers(), is_whole))) {
@@ -112,10 +111,9 @@ std::optional<Factor> split_by_label(const Factor& groups, const Matrix<double>&
   // Either many cells share each value, or each group has few values and a few cells share them.
   constexpr Index many_cells = 20;
   constexpr Index few_cells = 3;
-  constexpr Index few_values = 12;
   const Index rows = values.rows();
   const Index most_parts = std::max(
-      rows / many_cells, std::min(rows / few_cells, few_values * std::ssize(groups.levels)));
+      rows / many_cells, std::min(rows / few_cells, few_labels * std::ssize(groups.levels)));
 
   Factor parts;
   std::map<std::pair<std::int32_t, double>, std::int32_t> codes;

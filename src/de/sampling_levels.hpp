@@ -21,6 +21,9 @@ Factor single_level(Index rows);
 
 bool is_constant_within(const Matrix<double>& values, Index column, const Factor& factor);
 
+/// A column with at most this many values in each group may be a label, such as a cell type.
+constexpr Index few_labels = 12;
+
 /// `groups` split by the values of a column, if that leaves many cells in each part. It then labels
 /// batches of cells, and is no measurement of each cell.
 std::optional<Factor> split_by_label(const Factor& groups, const Matrix<double>& values,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "core/hold_counts.hpp"
 #include "core/machine.hpp"
@@ -63,6 +64,7 @@ TEST(De, GivesTheSameBitsForAnyThreadsMemoryAndOrientation) {
     EXPECT_EQ(headline(differential_expression(tight, MemoryCounts(by_gene.view(), Axis::features),
                                                {}, study.table(), options)[0]),
               expected);
+    EXPECT_EQ(headline(study.fit(Context({.device = "cpu", .threads = 3}), options)[0]), expected);
   }
 }
 
@@ -127,6 +129,24 @@ TEST(De, LeavesOutAGroupWithoutReplicates) {
   const Context context = one_thread();
   EXPECT_EQ(study.fit(context, {.formula = nested, .test = "marker", .by = "kind"}).size(), 1);
   EXPECT_THAT(context.log().notices, Contains(HasSubstr("left out a group: in 'rare'")));
+}
+
+TEST(De, LeavesOutAGroupInWhichACoefficientWouldMeanSomethingElse) {
+  PlantedStudy study({.samples_each = 3});
+  const Factor regions = study.column("region").factor();
+  Factor types = study.column("type").factor();
+  for (auto [type, region] : std::views::zip(types.codes, regions.codes)) {
+    type = regions.levels[region] == "r0" ? 0 : type;
+  }
+  study.columns.emplace_back("kind", types);
+  const Context context = one_thread();
+  const auto groups_fitted = [&](const std::string& test) {
+    return study.fit(context, {.formula = "~ region + (1|sample)", .test = test, .by = "kind"})
+        .size();
+  };
+  EXPECT_EQ(groups_fitted("regionr2 - regionr1"), 2);
+  EXPECT_EQ(groups_fitted("regionr2"), 1);
+  EXPECT_THAT(context.log().notices, Contains(HasSubstr("no cell has 'r0', the reference level")));
 }
 
 TEST(De, HoldsToListedSamplesAndEqualCells) {

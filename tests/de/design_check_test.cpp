@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "planted_study.hpp"
 
 namespace cellwarp {
@@ -72,6 +74,16 @@ TEST_F(DesignCheck, FindsSamplesUnderAnyName) {
   expect_cure("~ marker + (1|brain)", "marker", "~ marker + (1|brain) + (1|brain:marker)");
 }
 
+TEST_F(DesignCheck, TakesARoundedMeasurementForNoLabel) {
+  study_ = test::PlantedStudy({.individuals = 3, .cells_each = 2000, .genes = 1});
+  std::vector<double> rounded = study_.column("score").numbers();
+  for (double& score : rounded) {
+    score = std::round(5 * score);
+  }
+  study_.columns.emplace_back("rounded", rounded);
+  EXPECT_EQ(check("~ rounded + (1|sample)", "rounded").problem, "");
+}
+
 TEST_F(DesignCheck, SeesSampleNamesThatRecur) {
   remove("sample");
   rename("region", "sample");
@@ -90,6 +102,8 @@ TEST_F(DesignCheck, RefusesAPredictorWithoutReplicates) {
 TEST_F(DesignCheck, WarnsOfWeakDesigns) {
   EXPECT_THAT(check("~ marker + (1|sample)", "marker").warnings,
               Contains(HasSubstr("add (1|individual)")));
+  EXPECT_THAT(check("~ marker + factor(individual) + (1|sample)", "marker").warnings,
+              ::testing::Not(Contains(HasSubstr("add (1|individual)"))));
   EXPECT_THAT(check("~ marker + region + (1|sample) + (1|region)", "marker").warnings,
               AllOf(Contains(HasSubstr("only 2 levels")),
                     Contains(HasSubstr("both a fixed and a random"))));

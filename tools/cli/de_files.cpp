@@ -167,7 +167,7 @@ class GeneColumns {
 };
 
 void write_genes(const Context& context, const std::string& path, std::span<const DeFit> fits,
-                 std::span<const std::string> genes, const DeOptions& options, bool names_groups) {
+                 const Features& genes, const DeOptions& options, bool names_groups) {
   std::vector<std::string> header = {"gene", "log2fc",     "ci_low", "ci_high",
                                      "pval", "log10_pval", "fdr",    "status"};
   if (names_groups) {
@@ -177,11 +177,14 @@ void write_genes(const Context& context, const std::string& path, std::span<cons
   for (const GeneColumn& column : columns.all()) {
     header.push_back(column.name);
   }
+  if (!genes.symbols.empty()) {
+    header.emplace_back("symbol");
+  }
   io::TableWriter table(context, path, header);
   for (const DeFit& fit : fits) {
-    table.write_rows(std::ssize(genes), [&](Index i, io::Row& row) {
+    table.write_rows(std::ssize(genes.names), [&](Index i, io::Row& row) {
       const DeGene& gene = fit.genes[i];
-      row.text(genes[i]);
+      row.text(genes.names[i]);
       if (names_groups) {
         row.text(fit.group);
       }
@@ -194,6 +197,9 @@ void write_genes(const Context& context, const std::string& path, std::span<cons
         const bool is_exact =
             column.name.ends_with("loglik") || column.name.ends_with("coef_Intercept");
         is_exact ? row.exact(value) : row.number(value);
+      }
+      if (!genes.symbols.empty()) {
+        row.text(genes.symbols[i]);
       }
     });
   }
@@ -284,7 +290,7 @@ std::string unique_folder(const std::string& label, std::set<std::string>& taken
 
 }  // namespace
 
-void write_de_files(Run& run, std::span<const DeFit> fits, std::span<const std::string> genes,
+void write_de_files(Run& run, std::span<const DeFit> fits, const Features& genes,
                     const DeOptions& options) {
   const Context& context = run.context;
   const Stage stage(context, "write");

@@ -61,7 +61,7 @@ class DeCommand final : public Command {
     read_samples();
     const Dataset dataset = counts_.open(context, de_.normalized ? Values::any : Values::counts);
     const Features& features = dataset.features();
-    const std::vector<std::string> genes = choose_genes(context, features);
+    const Features genes = choose_genes(context, features);
 
     const ColumnTable cells{std::ssize(dataset.cell_names()), dataset.cell_column_names(),
                             [&](const std::string& name) { return dataset.cell_column(name); }};
@@ -135,10 +135,10 @@ class DeCommand final : public Command {
     }
   }
 
-  /// Returns their names, in the order of the matrix.
-  std::vector<std::string> choose_genes(const Context& context, const Features& features) {
+  /// Returns their names and symbols, in the order of the matrix.
+  Features choose_genes(const Context& context, const Features& features) {
     if (gene_list_.empty()) {
-      return features.names;
+      return features;
     }
     const std::vector<std::string> listed = read_names(gene_list_);
     const std::vector<Index> matches = io::match_genes(features, listed);
@@ -160,11 +160,7 @@ class DeCommand final : public Command {
       context.notice(fmt::format("{}: not in the counts: {}", gene_list_, list_some(unknown, 5)));
     }
     de_.genes.emplace(found.begin(), found.end());
-    std::vector<std::string> names;
-    for (const Index gene : found) {
-      names.push_back(features.names[gene]);
-    }
-    return names;
+    return features.select(*de_.genes);
   }
 
   static std::unique_ptr<CountSource> read_counts(const Context& context, const Dataset& dataset) {
