@@ -136,58 +136,5 @@ __global__ void __launch_bounds__(likelihood_threads)
   }
 }
 
-constexpr int entries_per_lane = 8;
-
-/// A warp takes one row of counts.
-__global__ void __launch_bounds__(likelihood_threads)
-    detected_sums_kernel(UnitTable table, DeviceSparse counts, DeviceSpan<const double> scales,
-                         DeviceMatrix<double> sums) {
-  const Index row = grid_warp_index();
-  if (row >= counts.rows) {
-    return;
-  }
-  const Index row_start = counts.offsets[row];
-  const Index row_end = counts.offsets[row + 1];
-  Index start = row_start;
-  do {
-    std::int32_t positions[entries_per_lane];
-    double y[entries_per_lane];
-#pragma unroll
-    for (int i = 0; i < entries_per_lane; ++i) {
-      const Index entry = start + i * warp_size + lane_index();
-      positions[i] = entry < row_end ? counts.indices[entry] : -1;
-      y[i] = entry < row_end ? counts.values[entry] : 0;
-      if (entry < row_end && !scales.empty()) {
-        y[i] = log2(1 + scales[positions[i]] * y[i]);
-      }
-    }
-    const auto column = [&](Index j, int i) -> double {
-      if (j == table.dimensions) {
-        return y[i];
-      }
-      return positions[i] < 0 ? 0.0F : __ldg(table.products.row(j) + positions[i]);
-    };
-
-    SumWriter writer(sums.row(row), start == row_start);
-    for (Index j = 0; j <= table.dimensions; ++j) {
-      double left[entries_per_lane];
-#pragma unroll
-      for (int i = 0; i < entries_per_lane; ++i) {
-        left[i] = column(j, i);
-      }
-      for (Index k = j; k <= table.dimensions; ++k) {
-        double part = 0;
-#pragma unroll
-        for (int i = 0; i < entries_per_lane; ++i) {
-          part += left[i] * column(k, i);
-        }
-        writer.add(part);
-      }
-    }
-    writer.flush();
-    start += entries_per_lane * warp_size;
-  } while (start < row_end);
-}
-
 }  // namespace
 }  // namespace cellwarp::gpu

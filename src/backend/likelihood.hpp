@@ -78,18 +78,13 @@ struct CountRequests {
 class LikelihoodPrimitives : public Primitives {
  public:
   /// The first four channels with k = 0 and phi = 1: all of a logistic likelihood but its linear
-  /// term, which `detected_sums` gives.
+  /// term, which does not change from pass to pass.
   virtual void logistic_sums(const UnitTable& cells, DeviceMatrix<const float> coefficients,
                              DeviceMatrix<double> sums) = 0;
 
   /// All channels, for a negative binomial whose mean is phi exp(t).
   virtual void count_sums(const UnitTable& cells, const CountRequests& requests,
                           DeviceMatrix<const float> coefficients, DeviceMatrix<double> sums) = 0;
-
-  /// For each row of `counts`, the float64 sums over its entries of all pairs of the local columns
-  /// and y, which comes last. y is log2(1 + scale * value), or the value if `scales` is empty.
-  virtual void detected_sums(const UnitTable& cells, const DeviceSparse& counts,
-                             DeviceSpan<const double> scales, DeviceMatrix<double> sums) = 0;
 
   /// How many genes at a time keep the device busy.
   virtual Index preferred_batch() const = 0;

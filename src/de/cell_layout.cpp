@@ -1,6 +1,7 @@
 #include "de/cell_layout.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -114,13 +115,13 @@ std::vector<std::array<Index, 3>> list_products(CellLayout& layout) {
 
 void store_unit(const LocalBasis& basis, Index unit, std::span<const std::array<Index, 3>> products,
                 CellLayout& layout) {
-  const Index random_columns = layout.random.cols();
+  const Index random_columns = layout.random.rows();
   for (Index column = 0; column < std::ssize(basis.weights); ++column) {
+    const std::span<double> local = column < random_columns
+                                        ? layout.random.row(column)
+                                        : layout.fixed.row(column - random_columns);
     for (Index j = 0; j < std::ssize(basis.weights[column]); ++j) {
-      const Index row = unit * layout.dimensions + j;
-      (column < random_columns ? layout.random(row, column)
-                               : layout.fixed(row, column - random_columns)) =
-          basis.weights[column][j];
+      local[j * layout.units() + unit] = basis.weights[column][j];
     }
   }
 
@@ -167,7 +168,8 @@ CellLayout::CellLayout(const Context& context, const Design& design) {
   }
 
   const std::vector<std::array<Index, 3>> listed = list_products(*this);
-  const Index bytes = std::ssize(listed) * positions() * Index{sizeof(float)};
+  // The hurdle model keeps a float64 table of about the same shape beside this one.
+  const Index bytes = std::ssize(listed) * positions() * Index{sizeof(float) + sizeof(double)};
   if (bytes > context.memory_available() || positions() > INT32_MAX) {
     fail_input(
         "{} numeric columns that vary within {} groups of cells need a table of {}; raise --memory "
@@ -175,8 +177,8 @@ CellLayout::CellLayout(const Context& context, const Design& design) {
         dimensions - 1, units(), format_bytes(bytes));
   }
   products = Matrix<float>(std::ssize(listed), positions(), 0);
-  fixed = Matrix<double>(units() * dimensions, design.values.cols(), 0);
-  random = Matrix<double>(fixed.rows(), std::ssize(bases.front().weights) - fixed.cols(), 0);
+  fixed = Matrix<double>(design.values.cols(), local_size(), 0);
+  random = Matrix<double>(std::ssize(bases.front().weights) - fixed.rows(), local_size(), 0);
   parallel_for(context, units(),
                [&](Index unit, int) { store_unit(bases[unit], unit, listed, *this); });
 }
@@ -190,6 +192,14 @@ UnitTable CellLayout::shape() const {
   table.widths[skew_channel] = static_cast<int>(std::ranges::max(triple_rows) + 1);
   table.widths[spread_channel] = static_cast<int>(pair(last_random, last_random) + 1);
   return table;
+}
+
+CellPlaces::CellPlaces(const CellLayout& layout, std::span<const Index> cells, Index matrix_cells)
+    : positions_(matrix_cells, left_out), granule_units_(layout.positions() / UnitTable::granule) {
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    positions_[cells[row]] = layout.position_of_row[row];
+    granule_units_[layout.position_of_row[row] / UnitTable::granule] = layout.unit_of_row[row];
+  }
 }
 
 }  // namespace cellwarp::de

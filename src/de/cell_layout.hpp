@@ -1,7 +1,8 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backend/likelihood.hpp"
@@ -16,6 +17,9 @@ namespace cellwarp::de {
 /// design are combinations of a few local columns: the constant, then columns with mean 0 and mean
 /// square 1 that are orthogonal to one another. So the work per cell does not grow with the number
 /// of sample-level columns, and float32 loses nothing to a covariate's mean or scale.
+///
+/// A local vector has a value for each local column of each unit. It goes dimension by dimension,
+/// and within each by unit, so that the loops over it are long.
 struct CellLayout {
   /// More would make the table of products too large.
   static constexpr Index max_dimensions = 64;
@@ -23,6 +27,7 @@ struct CellLayout {
   CellLayout(const Context& context, const Design& design);
 
   Index units() const { return std::ssize(unit_cells); }
+  Index local_size() const { return dimensions * units(); }
   Index positions() const { return unit_starts.back(); }
   /// The row of `products` that holds x_j x_k, or x_j x_k x_l for j and k among the random
   /// dimensions. The arguments may come in any order.
@@ -48,10 +53,26 @@ struct CellLayout {
   Matrix<float> products;
   std::vector<Index> triple_rows;
 
-  /// (Unit, dimension) x the design's columns: each of those in terms of the local columns.
+  /// A local vector for each column of the design: its weights on the local columns.
   Matrix<double> fixed;
-  /// The same for the columns of all random terms, side by side.
+  /// The same for the columns of all random terms, one after another.
   Matrix<double> random;
+};
+
+/// Where each cell of the matrix is in a layout.
+class CellPlaces {
+ public:
+  static constexpr Index left_out = -1;
+
+  /// `cells` holds the matrix's cell for each row of the design.
+  CellPlaces(const CellLayout& layout, std::span<const Index> cells, Index matrix_cells);
+
+  Index position(Index cell) const { return positions_[cell]; }
+  Index unit_at(Index position) const { return granule_units_[position / UnitTable::granule]; }
+
+ private:
+  std::vector<std::int32_t> positions_;
+  std::vector<std::int32_t> granule_units_;
 };
 
 }  // namespace cellwarp::de

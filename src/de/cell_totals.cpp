@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/fail.hpp"
 #include "core/sparse_rows.hpp"
@@ -27,19 +28,21 @@ Sums sum_by_cell(const Context& context, const CountSource& counts,
   const CountShape shape = counts.shape();
   const std::vector<double> zeros(shape.cells);
   Sums sums{zeros, zeros, zeros};
+  // Mitochondrial genes usually stand together, so a cell's row is searched only that far.
+  const Index first_marked = std::ranges::find(shares, 1.0F) - shares.begin();
+  const Index last_marked = std::ranges::find_last(shares, 1.0F).begin() - shares.begin();
   const auto add_cells = [&](const CountBlock& block, Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
       const std::span<const std::int32_t> genes = block.matrix.row_indices(row);
       const std::span<const float> values = block.matrix.row_values(row);
-      double all = 0;
-      double mitochondrial = 0;
-      for (std::size_t i = 0; i < genes.size(); ++i) {
-        all += values[i];
-        mitochondrial += shares[genes[i]] * values[i];
+      const Index cell = block.first + row;
+      sums.all[cell] = std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(),
+                                             [](float value) -> double { return value; });
+      sums.detected[cell] = static_cast<double>(genes.size());
+      for (Index i = std::ranges::lower_bound(genes, first_marked) - genes.begin();
+           i < std::ssize(genes) && genes[i] <= last_marked; ++i) {
+        sums.mitochondrial[cell] += shares[genes[i]] * values[i];
       }
-      sums.all[block.first + row] = all;
-      sums.detected[block.first + row] = static_cast<double>(genes.size());
-      sums.mitochondrial[block.first + row] = mitochondrial;
     }
   };
   const auto add_genes = [&](const CountBlock& block, Index first_cell, Index end_cell) {
@@ -76,7 +79,7 @@ std::vector<float> mark_mitochondrial(std::span<const std::string> gene_symbols,
 }
 
 void add_column(ColumnTable& table, Column column) {
-  if (std::ranges::find(table.names, column.name()) == table.names.end()) {
+  if (!std::ranges::contains(table.names, column.name())) {
     table.names.push_back(column.name());
   }
   table.read = [others = table.read, added = std::make_shared<const Column>(std::move(column))](

@@ -1,10 +1,11 @@
 #include "cellwarp/de.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "core/stage.hpp"
+#include "core/sparse_rows.hpp"
+#include "de/gene_stream.hpp"
 #include "de/group_study.hpp"
 #include "de/split_slopes.hpp"
 #include "formula/syntax.hpp"
@@ -15,7 +16,7 @@ namespace {
 using de::GeneFits;
 using de::GroupStudy;
 
-void check_options(const DeOptions& options, const Formula& formula) {
+void check_options(const Context& context, const DeOptions& options, const Formula& formula) {
   const bool is_hurdle = options.model == DeModel::hurdle;
   const bool has_offset = !formula.syntax().offsets.empty();
   if (options.nagq != 0 && options.nagq != 1) {
@@ -31,60 +32,45 @@ void check_options(const DeOptions& options, const Formula& formula) {
     fail_input("offset() is for --model nb; the hurdle model takes --library-size");
   }
   if (!options.library_size.empty() && (options.normalized || has_offset)) {
-    fail_input("--library-size has no effect with {}; leave one of them out",
-               has_offset ? "an offset in the formula" : "--normalized");
+    context.notice(fmt::format("--library-size is not used with {}",
+                               has_offset ? "an offset in the formula" : "--normalized"));
   }
   if (is_hurdle && options.nb_effect != NbEffect::automatic) {
     fail_input("--nb-effect is for --model nb");
   }
 }
 
-void require_positive(const CountBlock& block) {
-  const float* first = block.matrix.values + block.matrix.offsets[0];
-  const float* end = first + block.matrix.entries();
-  const float* bad = std::find_if(first, end, [](float value) { return value < 0; });
-  if (bad != end) {
-    fail_input(
-        "the matrix holds {}, but 0 must mean undetected and no value be below it; use a "
-        "layer that is not centred or scaled",
-        *bad);
-  }
-}
+/// Refuses values below 0 as they go by.
+class LogExpression final : public CountSource {
+ public:
+  explicit LogExpression(const CountSource& source) : source_(source) {}
 
-void fit_all(const Context& context, const CountSource& by_gene, std::span<GeneFits* const> models,
-             bool checks_sign, Stage& stage) {
-  // A block of counts is held twice, and a batch of fits beside it.
-  constexpr Index available_bytes_per_entry = 64;
-  constexpr Index share_for_fits = 4;
-  Index batch_genes = context.backend().primitives<LikelihoodPrimitives>().preferred_batch();
-  for (const GeneFits* model : models) {
-    const Index bytes = share_for_fits * de::GeneBatch::bytes_per_gene(model->model().layout);
-    batch_genes = std::clamp<Index>(context.memory_available() / bytes, 1, batch_genes);
+  CountShape shape() const override { return source_.shape(); }
+  void scan(const Context& context, Index max_entries,
+            const std::function<void(const CountBlock&)>& visit) const override {
+    source_.scan(context, max_entries, [&](const CountBlock& block) {
+      parallel_rows(context, block.matrix.offsets, block.matrix.rows, entries_per_task,
+                    [&](Index begin, Index end, int) { check(block, begin, end); });
+      visit(block);
+    });
   }
-  const CountShape shape = by_gene.shape();
-  const Index room = std::min(context.memory_available(),
-                              context.backend().available_bytes(context.memory_available()));
-  const Index block_entries = std::min(room / available_bytes_per_entry,
-                                       batch_genes * ceil_div(shape.entries + 1, shape.features));
 
-  de::GeneBatch batch(context);
-  by_gene.scan(context, block_entries, [&](const CountBlock& block) {
-    if (checks_sign) {
-      require_positive(block);
-    }
-    // Batches of even size, so that none is left with too few genes to share among the threads.
-    const Index genes = block.matrix.rows;
-    const Index step = ceil_div(genes, ceil_div(genes, batch_genes + batch_genes / 2));
-    for (Index first = 0; first < genes; first += step) {
-      const SparseView rows = block.matrix.row_range(first, std::min(step, genes - first));
-      for (GeneFits* model : models) {
-        batch.load(rows, model->cells());
-        model->fit(batch, block.first + first);
+ private:
+  void check(const CountBlock& block, Index begin, Index end) const {
+    for (Index row = begin; row < end; ++row) {
+      const std::span<const float> values = block.matrix.row_values(row);
+      const auto bad = std::ranges::find_if(values, [](float value) { return value < 0; });
+      if (bad != values.end()) {
+        fail_input(
+            "the matrix holds {} for {} {}, but 0 must mean undetected and no value be below it; "
+            "use a layer that is not centred or scaled",
+            *bad, shape().axis == Axis::cells ? "cell" : "gene", block.first + row + 1);
       }
-      stage.advance(rows.rows);
     }
-  });
-}
+  }
+
+  const CountSource& source_;
+};
 
 DeFit finish(GroupStudy& study) {
   DeFit& result = study.result;
@@ -129,14 +115,14 @@ std::string_view to_string(DeStatus status) {
     case DeStatus::formula_rejected:
       return "formula_rejected";
   }
-  return "unknown";
+  std::unreachable();
 }
 
 std::vector<DeFit> differential_expression(const Context& context, const CountSource& counts,
                                            std::span<const std::string> gene_symbols,
                                            const ColumnTable& cells, const DeOptions& options) {
   const Formula formula(options.formula);
-  check_options(options, formula);
+  check_options(context, options, formula);
   const CountShape shape = counts.shape();
   if (cells.rows != shape.cells || std::ssize(gene_symbols) > shape.features) {
     fail_input("the matrix has {} cells and {} genes, but the metadata have {} and {}", shape.cells,
@@ -159,10 +145,11 @@ std::vector<DeFit> differential_expression(const Context& context, const CountSo
     }
   }
 
+  const LogExpression checked(counts);
+  const CountSource& values = options.normalized ? checked : counts;
   const std::unique_ptr<CountSource> chosen =
-      options.genes ? keep_features(counts, *options.genes) : nullptr;
-  fit_all(context, *orient(context, chosen ? *chosen : counts, Axis::features), models,
-          options.normalized, stage);
+      options.genes ? keep_features(values, *options.genes) : nullptr;
+  de::fit_all_genes(context, chosen ? *chosen : values, models, stage);
 
   std::vector<DeFit> results;
   for (GroupStudy& study : studies) {

@@ -15,13 +15,17 @@ namespace cellwarp::de {
 
 void Expansion::request(const CellLayout& layout, std::optional<double> log_size,
                         std::span<float> coefficients) {
-  for (Index first = 0; first < std::ssize(coefficients); first += layout.dimensions) {
-    const float sign = !log_size && static_cast<float>(point[first]) > 0 ? -1 : 1;
-    for (Index row = first; row < first + layout.dimensions; ++row) {
-      const double shift = row == first ? log_size.value_or(0) : 0;
-      const auto rounded = static_cast<float>(point[row] - shift);
-      coefficients[row] = sign * rounded;
-      point[row] = rounded + shift;
+  const Index units = layout.units();
+  signs_.resize(units);
+  for (Index unit = 0; unit < units; ++unit) {
+    signs_[unit] = !log_size && point[unit] > 0 ? -1 : 1;
+  }
+  for (Index j = 0; j < layout.dimensions; ++j) {
+    const double shift = j == 0 ? log_size.value_or(0) : 0;
+    for (Index unit = 0; unit < units; ++unit) {
+      const auto rounded = static_cast<float>(point[j * units + unit] - shift);
+      coefficients[unit * layout.dimensions + j] = static_cast<float>(signs_[unit]) * rounded;
+      point[j * units + unit] = rounded + shift;
     }
   }
 }
@@ -32,84 +36,88 @@ void Expansion::read(const CellLayout& layout, std::span<const double> sums,
   // leaves the maximum where it is.
   constexpr double least_weight = 1e-10;
   const UnitTable table = layout.shape();
-  const Index dimensions = layout.dimensions;
-  quadratic.constant = 0;
-  quadratic.gradient.resize(point.size());
-  reset(quadratic.curvature, std::ssize(point), dimensions);
-  reset(skews, layout.units(), table.widths[skew_channel]);
-
-  const Index sums_per_unit =
-      table.channel_start(detected.empty() ? count_channels : logistic_channels);
-  for (Index unit = 0; unit < layout.units(); ++unit) {
-    const double* values = &sums[unit * sums_per_unit];
-    const double* scores = values + table.widths[value_channel];
-    const double* weights = scores + table.widths[score_channel];
-    std::copy_n(weights + table.widths[weight_channel], skews.cols(), skews.row(unit).begin());
-    quadratic.constant += values[0];
-
-    const std::span<const double> local(&point[unit * dimensions], dimensions);
-    const auto cells = static_cast<double>(layout.unit_cells[unit]);
-    const bool is_turned = !detected.empty() && local[0] > 0;
-    const double sign = is_turned ? -1 : 1;
-    scale(skews.row(unit), sign);
-    for (Index j = 0; j < dimensions; ++j) {
-      const Index row = unit * dimensions + j;
-      const std::span<double> curvature = quadratic.curvature.row(row);
-      for (Index k = 0; k < dimensions; ++k) {
-        curvature[k] = weights[layout.pair(j, k)];
-      }
-      curvature[j] += least_weight * cells;
-      const double pull = dot(curvature, local);
-      quadratic.constant -= (sign * scores[j] + pull / 2) * local[j];
-      quadratic.gradient[row] = sign * scores[j] + pull + (detected.empty() ? 0 : detected[row]);
+  const Index units = layout.units();
+  const MatrixView<const double> by_unit{sums.data(), units, std::ssize(sums) / units};
+  const auto read_channel = [&](Channel channel, MatrixView<double> target) {
+    copy_transposed(by_unit.col_range(table.channel_start(channel), target.rows), target);
+  };
+  const auto restore_signs = [&](MatrixView<double> rows) {
+    for (Index row = 0; row < rows.rows; ++row) {
+      set_products(rows.row(row), rows.row(row), signs_);
     }
+  };
+
+  quadratic.gradient.resize(point.size());
+  reshape(quadratic.curvature, table.widths[weight_channel], units);
+  reshape(skews, table.widths[skew_channel], units);
+  const MatrixView<double> scores{quadratic.gradient.data(), layout.dimensions, units};
+  read_channel(score_channel, scores);
+  read_channel(weight_channel, quadratic.curvature.view());
+  read_channel(skew_channel, skews.view());
+  restore_signs(scores);
+  restore_signs(skews.view());
+
+  // The sums are derivatives at the point, and the quadratic is written about 0.
+  double constant = -dot(quadratic.gradient, point);
+  for (Index unit = 0; unit < units; ++unit) {
+    const auto cells = static_cast<double>(layout.unit_cells[unit]);
+    constant += by_unit(unit, value_channel);
     // Over all cells, the local columns other than the constant sum to 0.
-    quadratic.gradient[unit * dimensions] -= is_turned ? cells : 0;
+    scores(0, unit) += (signs_[unit] - 1) / 2 * cells;
+    for (Index j = 0; j < layout.dimensions; ++j) {
+      quadratic.curvature(layout.pair(j, j), unit) += least_weight * cells;
+    }
   }
+  std::vector<double> pull(point.size());
+  quadratic.curve(point, pull);
+  quadratic.constant = constant - dot(pull, point) / 2;
+  add_scaled(quadratic.gradient, 1, pull);
+  add_scaled(std::span(quadratic.gradient).first(detected.size()), 1, detected);
 }
 
 void Expansion::find_tilt(const CellLayout& layout, const Matrix<double>& unit_covariances,
                           std::vector<double>& tilt) const {
   const Index width = layout.random_dimensions;
   tilt.assign(point.size(), 0);
-  for (Index j = 0; j < width; ++j) {
-    for (Index k = 0; k < width; ++k) {
-      for (Index l = 0; l < layout.dimensions; ++l) {
-        const Index triple = layout.triple(j, k, l);
-        for (Index unit = 0; unit < layout.units(); ++unit) {
-          tilt[unit * layout.dimensions + l] -=
-              unit_covariances(unit, j * width + k) * skews(unit, triple) / 2;
-        }
+  for (Index l = 0; l < layout.dimensions; ++l) {
+    const std::span<double> part = std::span(tilt).subspan(l * layout.units(), layout.units());
+    for (Index j = 0; j < width; ++j) {
+      for (Index k = 0; k < width; ++k) {
+        add_products(part, unit_covariances.row(j * width + k), skews.row(layout.triple(j, k, l)));
       }
     }
   }
+  scale(tilt, -0.5);
 }
 
 Matrix<double> Expansion::find_stiffness(const ModelStructure& model,
                                          const Matrix<double>& unit_covariances) const {
-  const Index dimensions = model.layout.dimensions;
-  Matrix<double> stiffness(model.fixed.size(), model.fixed.size(), 0);
-  for (Index row = 0; row < model.fixed.map.rows(); ++row) {
-    const Index j = row % dimensions;
-    const double share = unit_covariances(row / dimensions, 0) * quadratic.curvature(row, j);
-    // The random effect takes up most of a change in a unit's intercept, but none in its slopes.
-    const double curvature = j == 0 ? share * std::pow(1 - share, 2) / 2 : share / 2;
-    const std::span<const double> x = model.fixed.map.row(row);
-    for (Index column = 0; column < stiffness.rows(); ++column) {
-      add_scaled(stiffness.row(column), curvature * x[column], x);
+  const CellLayout& layout = model.layout;
+  std::vector<double> curvatures;
+  for (Index j = 0; j < layout.dimensions; ++j) {
+    for (Index unit = 0; unit < layout.units(); ++unit) {
+      const double share = unit_covariances(0, unit) * quadratic.curvature(layout.pair(j, j), unit);
+      // The random effect takes up most of a change in a unit's intercept, but none in its slopes.
+      curvatures.push_back(j == 0 ? share * (1 - share) * (1 - share) / 2 : share / 2);
+    }
+  }
+  const LocalColumns& x = model.fixed.columns;
+  Matrix<double> stiffness(x.size(), x.size());
+  std::vector<double> curved;
+  for (Index column = 0; column < x.size(); ++column) {
+    curved.assign(point.size(), 0);
+    set_products(std::span(curved).first(x[column].size()), x[column], curvatures);
+    for (Index other = 0; other < x.size(); ++other) {
+      stiffness(column, other) = dot(x[other], curved);
     }
   }
   return stiffness;
 }
 
 double Expansion::weighted_product(std::span<const double> a, std::span<const double> b) const {
-  const Index dimensions = quadratic.curvature.cols();
-  double sum = 0;
-  for (Index first = 0; first < quadratic.curvature.rows(); first += dimensions) {
-    sum += bilinear(a.subspan(first), quadratic.curvature.view().row_range(first, dimensions),
-                    b.subspan(first));
-  }
-  return sum;
+  std::vector<double> curved(b.size());
+  quadratic.curve(b, curved);
+  return dot(a, curved);
 }
 
 CountHistogram::CountHistogram(std::span<const float> counts) {
@@ -199,12 +207,12 @@ SizeStep step_log_size(const CellLayout& layout, std::span<const double> sums,
     slope -= softplus + channel(score_channel)[0];
     curvature += softplus - 2 * size * shares[0] + weights[0];
     for (Index j = 0; j < layout.dimensions; ++j) {
-      slope += (weights[j] - size * shares[j]) * move[unit * layout.dimensions + j];
+      slope += (weights[j] - size * shares[j]) * move[j * layout.units() + unit];
     }
     for (Index j = 0; j < width; ++j) {
       for (Index k = 0; k < width; ++k) {
         const Index pair = layout.pair(j, k);
-        slope -= unit_covariances(unit, j * width + k) *
+        slope -= unit_covariances(j * width + k, unit) *
                  (size * channel(spread_channel)[pair] - channel(skew_channel)[pair]) / 2;
       }
     }

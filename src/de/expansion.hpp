@@ -19,7 +19,8 @@ struct Expansion {
             std::span<const double> detected);
 
   /// The gradient of minus half the log determinant of Laplace's approximation.
-  /// `unit_covariances` holds the conditional covariance of each unit's random dimensions.
+  /// `unit_covariances` holds the conditional covariances of the random dimensions, as (j, k) x
+  /// units.
   void find_tilt(const CellLayout& layout, const Matrix<double>& unit_covariances,
                  std::vector<double>& tilt) const;
 
@@ -27,13 +28,17 @@ struct Expansion {
   Matrix<double> find_stiffness(const ModelStructure& model,
                                 const Matrix<double>& unit_covariances) const;
 
-  /// The squared length of a move, in standard errors.
+  /// With a = b, the squared length of a move in standard errors.
   double weighted_product(std::span<const double> a, std::span<const double> b) const;
 
   std::vector<double> point;
   Quadratic quadratic;
-  /// Units x the sums of the skew channel.
+  /// The sums of the skew channel x units.
   Matrix<double> skews;
+
+ private:
+  /// By unit: -1 if the last request turned its signs, else 1.
+  std::vector<double> signs_;
 };
 
 /// How often each count above 0 occurs in a gene.

@@ -14,11 +14,10 @@ double GammaEffects::solve(const ModelStructure& model, const Expansion& expansi
   equations_.assemble(model, expansion.quadratic);
   coefficients_.resize(model.fixed.size());
   effects_.resize(model.random.size());
-  precisions_.resize(model.random.size());
+  factors_.resize(model.random.size(), 1);
+  variances_.resize(model.random.size());
   std::vector<double> skews(model.random.size());
-  for (Index unit = 0; unit < model.layout.units(); ++unit) {
-    skews[model.random.of_unit(unit)[0]] += expansion.skews(unit, 0);
-  }
+  model.random.collect(expansion.skews.row(0), skews);
 
   damping_ = 1;
   last_step_ = 0;
@@ -39,37 +38,39 @@ double GammaEffects::solve(const ModelStructure& model, const Expansion& expansi
 /// One Newton step on the arrow-shaped Hessian. Returns the longest step of an effect.
 double GammaEffects::step_mode() {
   const Index columns = std::ssize(coefficients_);
-  reduced_ = equations_.fixed;
-  for (Index column = 0; column < columns; ++column) {
-    reduced_(column, columns) -= dot(coefficients_, equations_.fixed.row(column));
-  }
-  std::vector<double> steps(effects_.size());
-  for (Index i = 0; i < std::ssize(effects_); ++i) {
-    const std::span<const double> row = equations_.panel.row(i);
-    const std::span<const double> a = row.subspan(1, columns);
-    const double prior_precision = shape_ * std::exp(effects_[i]);
-    precisions_[i] = row[0] + prior_precision;
-    const double gradient =
-        row.back() - row[0] * effects_[i] - dot(a, coefficients_) + shape_ - prior_precision;
-    steps[i] = gradient / precisions_[i];
-    for (Index column = 0; column < columns; ++column) {
-      add_scaled(reduced_.row(column).first(columns), -a[column] / precisions_[i], a);
-      reduced_(column, columns) -= a[column] * (effects_[i] + steps[i]);
-    }
+  const Matrix<double>& mixed = equations_.mixed;
+  // The step of each effect if the coefficients stayed, and where that would leave it.
+  std::vector<double> steps(mixed.row(columns).begin(), mixed.row(columns).end());
+  add_rows(steps, -1, coefficients_, mixed);
+  std::vector<double> moved(steps.size());
+  for (Index i = 0; i < std::ssize(steps); ++i) {
+    const double weight = equations_.random(i, 0);
+    variances_[i] = 1 / (weight + shape_ * factors_[i]);
+    steps[i] = (steps[i] - weight * effects_[i] + shape_ * (1 - factors_[i])) * variances_[i];
+    moved[i] = effects_[i] + steps[i];
   }
 
-  schur_.factorize(reduced_.view().col_range(0, columns), 1e-13);
+  reshape(reduced_, columns, columns);
+  reshape(loads_, columns, mixed.cols());
   std::vector<double> change(columns);
   for (Index column = 0; column < columns; ++column) {
-    change[column] = reduced_(column, columns);
+    const std::span<const double> row = equations_.fixed.row(column);
+    set_products(loads_.row(column), variances_, mixed.row(column));
+    for (Index other = 0; other <= column; ++other) {
+      reduced_(column, other) = row[other] - dot(loads_.row(column), mixed.row(other));
+    }
+    change[column] = row.back() - dot(coefficients_, row) - dot(moved, mixed.row(column));
   }
+  schur_.factorize(reduced_, 1e-13);
   schur_.solve(change);
   add_scaled(coefficients_, 1, change);
+  add_rows(steps, -1, change, loads_);
+
   double longest = 0;
-  for (Index i = 0; i < std::ssize(effects_); ++i) {
-    const double step = steps[i] - dot(change, equations_.panel.row(i).subspan(1)) / precisions_[i];
-    effects_[i] += std::clamp(step, -2.0, 1.0);
-    longest = std::max(longest, std::abs(step));
+  for (Index i = 0; i < std::ssize(steps); ++i) {
+    effects_[i] += std::clamp(steps[i], -2.0, 1.0);
+    factors_[i] = std::exp(effects_[i]);
+    longest = std::max(longest, std::abs(steps[i]));
   }
   return longest;
 }
@@ -82,8 +83,8 @@ double GammaEffects::step_variance(const std::vector<double>& skews) {
   double slope = 0;
   double reliability = 0;
   for (Index i = 0; i < std::ssize(effects_); ++i) {
-    const double weight = equations_.panel(i, 0);
-    const double factor = std::exp(effects_[i]);
+    const double weight = equations_.random(i, 0);
+    const double factor = factors_[i];
     const double precision = weight + shape_ * factor;
     const double precision_slope = factor + (skews[i] + shape_ * factor) * (1 - factor) / precision;
     slope += effects_[i] - factor + prior_slope +
@@ -112,12 +113,14 @@ Estimates GammaEffects::estimates() const {
     value += coefficients_[column] * (row.back() - dot(coefficients_, row) / 2);
   }
   const double prior_constant = shape_ * std::log(shape_) - stats::log_gamma(shape_);
+  std::vector<double> pulls(equations_.mixed.row(columns).begin(),
+                            equations_.mixed.row(columns).end());
+  add_rows(pulls, -1, coefficients_, equations_.mixed);
   for (Index i = 0; i < std::ssize(effects_); ++i) {
-    const std::span<const double> row = equations_.panel.row(i);
-    const double effect = effects_[i];
-    const double precision = row[0] + shape_ * std::exp(effect);
-    value += effect * (row.back() - row[0] * effect / 2 - dot(coefficients_, row.subspan(1)));
-    value += shape_ * (effect - std::exp(effect)) + prior_constant;
+    const double weight = equations_.random(i, 0);
+    const double precision = weight + shape_ * factors_[i];
+    value += effects_[i] * (pulls[i] - weight * effects_[i] / 2);
+    value += shape_ * (effects_[i] - factors_[i]) + prior_constant;
     value += stats::log_gamma(precision) + precision * (1 - std::log(precision));
   }
   return {.log_likelihood = value,

@@ -21,7 +21,7 @@ class GammaEffects {
   const std::vector<double>& coefficients() const { return coefficients_; }
   /// The logs of the gamma variables.
   const std::vector<double>& effects() const { return effects_; }
-  double conditional_variance(Index effect) const { return 1 / precisions_[effect]; }
+  double conditional_variance(Index effect) const { return variances_[effect]; }
   /// The variance is that of a log-normal effect with the same coefficient of variation.
   Estimates estimates() const;
 
@@ -30,11 +30,16 @@ class GammaEffects {
   double step_variance(const std::vector<double>& skews);
 
   NormalEquations equations_;
+  /// How the effects move with each coefficient, negated, and the Hessian without them.
+  Matrix<double> loads_;
   Matrix<double> reduced_;
   stats::Cholesky schur_;
   std::vector<double> coefficients_;
   std::vector<double> effects_;
-  std::vector<double> precisions_;
+  /// The gamma variables themselves.
+  std::vector<double> factors_;
+  /// Of the effects, given the coefficients.
+  std::vector<double> variances_;
   /// The gamma distribution's shape, and one over its variance.
   double shape_ = 4;
   /// Scoring steps can overshoot, so each change of direction halves them.

@@ -16,8 +16,9 @@ constexpr double tolerance = 1e-8;
 Index count_detected_effects(const RandomEffects& random, const DetectedSums& sums) {
   std::vector<bool> is_seen(random.size());
   std::vector<Index> by_block(random.parameters + 1);
-  for (Index unit = 0; unit < random.unit_effects.rows(); ++unit) {
-    for (const Index effect : random.of_unit(unit)) {
+  for (Index column = 0; column < random.unit_effects.rows(); ++column) {
+    for (Index unit = 0; unit < random.unit_effects.cols(); ++unit) {
+      const Index effect = random.unit_effects(column, unit);
       if (sums.cells(unit) > 0 && !is_seen[effect]) {
         is_seen[effect] = true;
         ++by_block[random.effects[effect].block.first_parameter];
@@ -43,32 +44,6 @@ Estimates maximize_likelihood(WorkingModel& working) {
 }
 
 }  // namespace
-
-DetectedSums::DetectedSums(MatrixView<const double> sums, Index dimensions)
-    : sums_(sums), dimensions_(dimensions) {
-  for (Index unit = 0; unit < sums.rows; ++unit) {
-    cells_ += cells(unit);
-    sum_ += sums(unit, dimensions);
-    squares_ += sums.row(unit).back();
-  }
-}
-
-Quadratic DetectedSums::quadratic() const {
-  Quadratic quadratic{.constant = -squares_ / 2,
-                      .gradient = std::vector<double>(sums_.rows * dimensions_),
-                      .curvature = Matrix<double>(sums_.rows * dimensions_, dimensions_)};
-  for (Index unit = 0; unit < sums_.rows; ++unit) {
-    const double* sum = sums_.row(unit).data();
-    const Index first = unit * dimensions_;
-    for (Index j = 0; j < dimensions_; ++j) {
-      for (Index k = j; k < dimensions_; ++k) {
-        quadratic.curvature(first + j, k) = quadratic.curvature(first + k, j) = *sum++;
-      }
-      quadratic.gradient[first + j] = *sum++;
-    }
-  }
-  return quadratic;
-}
 
 TestedFit fit_gaussian_part(const GeneModel& model, const DetectedSums& sums, WorkingModel& working,
                             bool tests) {

@@ -4,32 +4,6 @@
 
 namespace cellwarp::de {
 
-/// A gene's rows of `GeneBatch::detected_sums`.
-class DetectedSums {
- public:
-  DetectedSums(MatrixView<const double> sums, Index dimensions);
-
-  double cells(Index unit) const { return sums_(unit, 0); }
-  /// The sum of a local column over the unit's detected cells.
-  double column(Index unit, Index j) const { return sums_(unit, j); }
-
-  double cells() const { return cells_; }
-  double mean() const { return sum_ / cells_; }
-  /// Of the detected values, about their mean.
-  double centred_squares() const { return std::max(0.0, squares_ - sum_ * mean()); }
-  double squares() const { return squares_; }
-
-  /// Minus half the residual sum of squares.
-  Quadratic quadratic() const;
-
- private:
-  MatrixView<const double> sums_;
-  Index dimensions_;
-  double cells_ = 0;
-  double sum_ = 0;
-  double squares_ = 0;
-};
-
 /// The hurdle model's part for the detected cells, by maximum likelihood.
 TestedFit fit_gaussian_part(const GeneModel& model, const DetectedSums& sums, WorkingModel& working,
                             bool tests);

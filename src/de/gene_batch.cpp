@@ -6,34 +6,18 @@
 #include "core/sparse_rows.hpp"
 
 namespace cellwarp::de {
-namespace {
 
-template <class T>
-DeviceBuffer<T> by_position(Backend& backend, const CellLayout& layout,
-                            std::span<const double> by_row) {
-  if (by_row.empty()) {
-    return {};
-  }
-  std::vector<T> values(layout.positions());
-  for (std::size_t row = 0; row < by_row.size(); ++row) {
-    values[layout.position_of_row[row]] = static_cast<T>(by_row[row]);
-  }
-  return to_device(backend, values);
-}
-
-}  // namespace
-
-DeviceCells::DeviceCells(Backend& backend, const CellLayout& layout, std::span<const Index> cells,
-                         Index matrix_cells, std::span<const double> offsets,
-                         std::span<const double> scales)
-    : places_(matrix_cells),
-      unit_starts_(to_device(backend, layout.unit_starts)),
+DeviceCells::DeviceCells(Backend& backend, const CellLayout& layout,
+                         std::span<const double> offsets)
+    : unit_starts_(to_device(backend, layout.unit_starts)),
       products_(backend, layout.products.view()),
-      offsets_(by_position<float>(backend, layout, offsets)),
-      scales_(by_position<double>(backend, layout, scales)),
       table_(layout.shape()) {
-  for (std::size_t row = 0; row < cells.size(); ++row) {
-    places_[cells[row]] = {layout.unit_of_row[row], layout.position_of_row[row]};
+  if (!offsets.empty()) {
+    std::vector<float> by_position(layout.positions());
+    for (std::size_t row = 0; row < offsets.size(); ++row) {
+      by_position[layout.position_of_row[row]] = static_cast<float>(offsets[row]);
+    }
+    offsets_ = to_device(backend, by_position);
   }
   table_.unit_starts = unit_starts_.span();
   table_.products = products_.matrix();
@@ -48,25 +32,27 @@ GeneBatch::GeneBatch(const Context& context)
 Index GeneBatch::bytes_per_gene(const CellLayout& layout) {
   // The sums of a pass, and a fit's state, which is a few times their size.
   constexpr Index copies = 4;
-  const Index per_unit =
-      copies * layout.shape().channel_start(count_channels) + layout.fixed.cols();
+  const Index per_unit = copies * layout.shape().channel_start(count_channels) + layout.dimensions;
   return layout.units() * per_unit * Index{sizeof(double)};
 }
 
-void GeneBatch::load(const SparseView& genes, const DeviceCells& cells) {
+void GeneBatch::start(const DeviceCells& cells, Index genes) {
   cells_ = &cells;
-  genes_ = genes.rows;
+  genes_ = genes;
   units_ = cells.table().units();
-  const DeviceCells::Place* places = cells.places().data();
+}
 
+void GeneBatch::start(const DeviceCells& cells, const CellPlaces& places, const SparseView& genes) {
+  start(cells, genes.rows);
   counts_.offsets.assign(genes_ * units_ + 1, 0);
   parallel_for(context_, genes_, [&](Index gene, int) {
-    // Cells that are left out go to a spare tally before the first unit, which saves a branch.
-    std::vector<Index> tallies(units_ + 1);
+    std::vector<Index> tallies(units_);
     for (const std::int32_t cell : genes.row_indices(gene)) {
-      ++tallies[places[cell].unit + 1];
+      if (const Index position = places.position(cell); position != CellPlaces::left_out) {
+        ++tallies[places.unit_at(position)];
+      }
     }
-    std::copy(tallies.begin() + 1, tallies.end(), &counts_.offsets[gene * units_ + 1]);
+    std::ranges::copy(tallies, &counts_.offsets[gene * units_ + 1]);
   });
   std::partial_sum(counts_.offsets.begin(), counts_.offsets.end(), counts_.offsets.begin());
   make_room(counts_, counts_.entries());
@@ -79,10 +65,10 @@ void GeneBatch::load(const SparseView& genes, const DeviceCells& cells) {
     const std::span<const std::int32_t> gene_cells = genes.row_indices(gene);
     const std::span<const float> gene_values = genes.row_values(gene);
     for (std::size_t entry = 0; entry < gene_cells.size(); ++entry) {
-      const auto [unit, position] = places[gene_cells[entry]];
-      if (unit >= 0) {
-        const Index target = next[unit]++;
-        positions[target] = position;
+      const Index position = places.position(gene_cells[entry]);
+      if (position != CellPlaces::left_out) {
+        const Index target = next[places.unit_at(position)]++;
+        positions[target] = static_cast<std::int32_t>(position);
         values[target] = gene_values[entry];
       }
     }
@@ -95,15 +81,6 @@ MatrixView<double> GeneBatch::sums(Index rows, Index cols) {
     sums_ = Array<double>(rows * cols);
   }
   return {sums_.data(), rows, cols};
-}
-
-MatrixView<const double> GeneBatch::detected_sums() {
-  const MatrixView<double> host = sums(counts_.rows(), pair_count(cells_->table().dimensions + 1));
-  const DeviceOutput<double> output(context_.backend(), host);
-  primitives_.detected_sums(cells_->table(), device_counts_.view(), cells_->scales(),
-                            output.matrix());
-  output.fetch();
-  return host;
 }
 
 void GeneBatch::pass(std::span<const std::int32_t> genes, std::span<const float> sizes,

@@ -11,33 +11,22 @@
 
 namespace cellwarp::de {
 
-/// The cells of one model on the device, and where each cell of the matrix is among them.
+/// The cells of one model on the device.
 class DeviceCells {
  public:
-  /// `cells` holds the matrix's cell for each row of the design. `offsets` and `scales` go by row,
-  /// and may be empty; see LikelihoodPrimitives.
-  DeviceCells(Backend& backend, const CellLayout& layout, std::span<const Index> cells,
-              Index matrix_cells, std::span<const double> offsets, std::span<const double> scales);
+  /// `offsets` go by row of the design, and may be empty.
+  DeviceCells(Backend& backend, const CellLayout& layout, std::span<const double> offsets);
 
-  struct Place {
-    /// Negative for a cell that the model leaves out.
-    std::int32_t unit = -1;
-    std::int32_t position = 0;
-  };
-  const std::vector<Place>& places() const { return places_; }
   const UnitTable& table() const { return table_; }
-  DeviceSpan<const double> scales() const { return scales_.span(); }
 
  private:
-  std::vector<Place> places_;
   DeviceBuffer<Index> unit_starts_;
   DeviceInput<float> products_;
   DeviceBuffer<float> offsets_;
-  DeviceBuffer<double> scales_;
   UnitTable table_;
 };
 
-/// Some genes' counts on the device, and the passes over them. Its buffers serve batch after batch.
+/// The passes of some genes over the cells of one model. Its buffers serve batch after batch.
 class GeneBatch {
  public:
   explicit GeneBatch(const Context& context);
@@ -45,14 +34,16 @@ class GeneBatch {
   /// The host memory that one gene of a batch takes, beside its counts.
   static Index bytes_per_gene(const CellLayout& layout);
 
-  /// Takes genes x cells of the matrix, and sorts each gene's entries into the units of `cells`.
-  void load(const SparseView& genes, const DeviceCells& cells);
-  Index genes() const { return genes_; }
+  const Context& context() const { return context_; }
+
+  /// Starts a batch of logistic fits, whose passes need no counts.
+  void start(const DeviceCells& cells, Index genes);
+  /// Starts one of count fits. It takes genes x cells of the matrix, and sorts each gene's entries
+  /// into the units.
+  void start(const DeviceCells& cells, const CellPlaces& places, const SparseView& genes);
   /// A row for each unit, on the host.
   SparseView counts(Index gene) const { return counts_.view().row_range(gene * units_, units_); }
 
-  /// A row for each gene and unit. Valid until the next pass.
-  MatrixView<const double> detected_sums();
   /// Makes passes until every fit is done. There is a place for each gene.
   void converge(std::span<std::optional<LaplaceFit>> fits, int channels);
 

@@ -7,6 +7,12 @@
 
 namespace cellwarp::de {
 
+void SummedFits::fit(GeneBatch& batch, const SparseView& genes, Index first) {
+  DetectedTable table = empty_table(batch.context(), genes.rows);
+  table.add_genes(genes);
+  fit_sums(batch, table.genes(), first);
+}
+
 void TestedFit::describe(const GeneModel& model, PartResult& part) const {
   if (!full.converged) {
     return;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cellwarp/de.hpp"
+#include "de/detected_table.hpp"
 #include "de/gene_batch.hpp"
 #include "de/gene_model.hpp"
 #include "stats/false_discovery.hpp"
@@ -21,13 +22,21 @@ class GeneFits {
   virtual ~GeneFits() = default;
 
   virtual const GeneModel& model() const = 0;
-  virtual const DeviceCells& cells() const = 0;
-  /// `batch` is loaded with `cells()`. It holds the genes from `first` on.
-  virtual void fit(GeneBatch& batch, Index first) = 0;
+  /// Takes genes x cells of the matrix, for the genes from `first` on.
+  virtual void fit(GeneBatch& batch, const SparseView& genes, Index first) = 0;
   /// Fills `genes`, but for the false discovery rates, and what else the model has to say.
   virtual void finish(DeFit& result) = 0;
   /// The log2 fold change of a gene in one of the model's comparisons.
   virtual double fold_change(Index gene, Index comparison) const = 0;
+};
+
+/// A model that needs only sums of the counts, which blocks of cells can give as well.
+class SummedFits : public GeneFits {
+ public:
+  virtual DetectedTable empty_table(const Context& context, Index genes) const = 0;
+  virtual void fit_sums(GeneBatch& batch, const DetectedGenes& genes, Index first) = 0;
+
+  void fit(GeneBatch& batch, const SparseView& genes, Index first) final;
 };
 
 /// What a model is fitted to.

@@ -63,7 +63,7 @@ Matrix<double> null_space(Matrix<double> contrast) {
   Matrix<double> basis(contrast.cols() - contrast.rows(), contrast.cols(), 0);
   Index next = 0;
   for (Index column = 0; column < contrast.cols(); ++column) {
-    if (std::ranges::find(pivots, column) == pivots.end()) {
+    if (!std::ranges::contains(pivots, column)) {
       basis(next, column) = 1;
       for (Index i = 0; i < contrast.rows(); ++i) {
         basis(next, pivots[i]) = -contrast(i, column);
@@ -123,9 +123,9 @@ GeneModel::GeneModel(const Context& context, const Design& design,
     }
   }
   const auto shift = [&](std::span<double> row) { add_scaled(row, -row[0], shifts_); };
-  full_.map = layout.fixed;
-  for (Index row = 0; row < full_.map.rows(); ++row) {
-    shift(full_.map.row(row));
+  Matrix<double> columns = layout.fixed;
+  for (Index column = 1; column < columns.rows(); ++column) {
+    add_scaled(columns.row(column), -shifts_[column], columns.row(0));
   }
   for (Index row = 0; row < contrast.rows(); ++row) {
     shift(contrast.row(row));
@@ -137,7 +137,12 @@ GeneModel::GeneModel(const Context& context, const Design& design,
   shift(means);
 
   const Matrix<double> kept = null_space(contrast);
-  reduced_.map = times_transposed(full_.map, kept);
+  Matrix<double> kept_columns(kept.rows(), layout.local_size(), 0);
+  for (Index column = 0; column < kept.rows(); ++column) {
+    add_rows(kept_columns.row(column), 1, kept.row(column), columns);
+  }
+  full_.columns = LocalColumns(std::move(columns), layout.units());
+  reduced_.columns = LocalColumns(std::move(kept_columns), layout.units());
   full_with_prior_ = full_;
   reduced_with_prior_ = reduced_;
   if (has_prior) {

@@ -71,7 +71,7 @@ struct Pending {
   Index rank = 0;
 };
 
-class HurdleFits final : public GeneFits {
+class HurdleFits final : public SummedFits {
  public:
   HurdleFits(const Context& context, const FitInput& input, const DeOptions& options)
       : options_(options),
@@ -79,27 +79,29 @@ class HurdleFits final : public GeneFits {
         cell_count_(std::ssize(input.cells)),
         model_(context, input.design, input.contrast, input.comparisons,
                options.prior || !is_mixed_),
-        cells_(context.backend(), model_.layout, input.cells, input.matrix_cells, {},
-               per_million(input.library_sizes)),
+        cells_(context.backend(), model_.layout, {}),
+        places_(model_.layout, input.cells, input.matrix_cells),
+        terms_(model_.layout, input.library_sizes),
         to_log2_(options.normalized ? std::log2(options.log_base) : 1),
         genes_(input.genes),
         pending_(input.genes) {}
 
   const GeneModel& model() const override { return model_; }
-  const DeviceCells& cells() const override { return cells_; }
+  DetectedTable empty_table(const Context& context, Index genes) const override {
+    return {context, terms_, places_, genes};
+  }
   double fold_change(Index gene, Index comparison) const override {
     const std::vector<FoldChange>& changes = pending_[gene].changes;
     return changes.empty() ? not_estimated : to_log2_ * changes[comparison].value();
   }
 
-  void fit(GeneBatch& batch, Index first) override {
-    const Index units = model_.layout.units();
-    const MatrixView<const double> all_sums = batch.detected_sums();
-    std::vector<TestedFit> levels(batch.genes());
-    std::vector<double> means(batch.genes());
-    std::vector<std::optional<LaplaceFit>> fits(batch.genes());
+  void fit_sums(GeneBatch& batch, const DetectedGenes& genes, Index first) override {
+    batch.start(cells_, genes.size());
+    std::vector<TestedFit> levels(genes.size());
+    std::vector<double> means(genes.size());
+    std::vector<std::optional<LaplaceFit>> fits(genes.size());
     batch.for_each_gene([&](Index gene, WorkingModel& working) {
-      const DetectedSums sums(all_sums.row_range(gene * units, units), model_.layout.dimensions);
+      const DetectedSums sums = genes[gene];
       const Index detected = genes_[first + gene].detected = std::llround(sums.cells());
       if (!is_fitted(detected)) {
         return;
@@ -130,12 +132,6 @@ class HurdleFits final : public GeneFits {
   }
 
  private:
-  static std::vector<double> per_million(std::span<const double> library_sizes) {
-    std::vector<double> scales(library_sizes.size());
-    std::ranges::transform(library_sizes, scales.begin(), [](double size) { return 1e6 / size; });
-    return scales;
-  }
-
   bool is_fitted(Index detected) const {
     return detected > 0 && static_cast<double>(detected) >=
                                options_.min_detected * static_cast<double>(cell_count_);
@@ -148,15 +144,14 @@ class HurdleFits final : public GeneFits {
     const CellLayout& layout = model_.layout;
     const double overall = (sums.cells() + 0.5) / static_cast<double>(cell_count_ + 1);
     const double prior_cells = 1 / std::min(overall, 1 - overall);
-    Response response;
-    response.detected.reserve(layout.fixed.rows());
+    Response response{.detected = std::vector<double>(layout.local_size())};
     std::vector<double> intercepts(layout.units());
     for (Index unit = 0; unit < layout.units(); ++unit) {
       const double missed = static_cast<double>(layout.unit_cells[unit]) - sums.cells(unit);
       intercepts[unit] = std::log((sums.cells(unit) + prior_cells * overall) /
                                   (missed + prior_cells * (1 - overall)));
       for (Index j = 0; j < layout.dimensions; ++j) {
-        response.detected.push_back(sums.column(unit, j));
+        response.detected[j * layout.units() + unit] = sums.column(unit, j);
       }
     }
     fit.emplace(model_.full_with_prior, std::move(response), intercepts,
@@ -292,6 +287,8 @@ class HurdleFits final : public GeneFits {
   Index cell_count_;
   GeneModel model_;
   DeviceCells cells_;
+  CellPlaces places_;
+  DetectedTerms terms_;
   double to_log2_;
   std::vector<DeGene> genes_;
   std::vector<Pending> pending_;

@@ -23,16 +23,21 @@ constexpr double longest_move = 2;
 
 void find_unit_covariances(const WorkingModel& working, Matrix<double>& covariances) {
   const auto& [layout, random, fixed] = working.model();
+  const Index units = layout.units();
   const Index width = layout.random_dimensions;
-  reset(covariances, layout.units(), width * width);
-  for (Index unit = 0; unit < layout.units(); ++unit) {
-    const std::span<const Index> effects = random.of_unit(unit);
-    for (Index a = 0; a < std::ssize(effects); ++a) {
-      for (Index b = 0; b < std::ssize(effects); ++b) {
-        const double covariance = working.marginal().conditional_covariance(effects[a], effects[b]);
-        for (Index j = 0; j < width; ++j) {
-          add_scaled(covariances.row(unit).subspan(j * width, width),
-                     covariance * random.loading(unit, a)[j], random.loading(unit, b));
+  reset(covariances, width * width, units);
+  for (Index a = 0; a < random.columns.size(); ++a) {
+    for (Index b = 0; b < random.columns.size(); ++b) {
+      const std::span<const double> left = random.columns[a];
+      const std::span<const double> right = random.columns[b];
+      for (Index unit = 0; unit < units; ++unit) {
+        const double covariance = working.marginal().conditional_covariance(
+            random.unit_effects(a, unit), random.unit_effects(b, unit));
+        for (Index j = 0; j * units < std::ssize(left); ++j) {
+          for (Index k = 0; k * units < std::ssize(right); ++k) {
+            covariances(j * width + k, unit) +=
+                covariance * left[j * units + unit] * right[k * units + unit];
+          }
         }
       }
     }
@@ -41,14 +46,21 @@ void find_unit_covariances(const WorkingModel& working, Matrix<double>& covarian
 
 /// The iteration stops once the weights of a separated group are near the tolerance, which leaves
 /// its predictor with a standard error above 100.
-bool is_separated(const FixedEffects& fixed, const Matrix<double>& covariance) {
+bool is_separated(const ModelStructure& model, const Matrix<double>& covariance) {
   constexpr double largest_variance = 50 * 50;
-  for (Index row = 0; row < fixed.map.rows(); ++row) {
-    if (bilinear(fixed.map.row(row), covariance, fixed.map.row(row)) > largest_variance) {
-      return true;
+  std::vector<double> variances(model.layout.local_size());
+  std::vector<double> combined(variances.size());
+  const LocalColumns& x = model.fixed.columns;
+  for (Index column = 0; column < x.size(); ++column) {
+    const std::size_t length = x[column].size();
+    std::fill_n(combined.begin(), length, 0.0);
+    for (Index other = 0; other < x.size(); ++other) {
+      add_scaled(std::span(combined).first(std::min(length, x[other].size())),
+                 covariance(column, other), x[other]);
     }
+    add_products(std::span(variances).first(length), x[column], combined);
   }
-  return false;
+  return std::ranges::max(variances) > largest_variance;
 }
 
 }  // namespace
@@ -63,10 +75,8 @@ LaplaceFit::LaplaceFit(const ModelStructure& model, Response response,
   if (options.gamma_effects) {
     gamma_.emplace();
   }
-  expansion_.point.resize(model.fixed.map.rows());
-  for (Index unit = 0; unit < model.layout.units(); ++unit) {
-    expansion_.point[unit * model.layout.dimensions] = intercepts[unit];
-  }
+  expansion_.point.resize(model.layout.local_size());
+  std::ranges::copy(intercepts, expansion_.point.begin());
 }
 
 float LaplaceFit::request(std::span<float> coefficients) {
@@ -155,9 +165,9 @@ double LaplaceFit::step_variances_with_care(WorkingModel& working) {
 
 double LaplaceFit::solve_with_gamma_effects(bool holds_variance) {
   const double gain = gamma_->solve(*model_, expansion_, holds_variance);
-  reset(unit_covariances_, model_->layout.units(), 1);
+  reshape(unit_covariances_, 1, model_->layout.units());
   for (Index unit = 0; unit < model_->layout.units(); ++unit) {
-    unit_covariances_(unit, 0) = gamma_->conditional_variance(model_->random.of_unit(unit)[0]);
+    unit_covariances_(0, unit) = gamma_->conditional_variance(model_->random.unit_effects(0, unit));
   }
   model_->predict(gamma_->coefficients(), gamma_->effects(), move_);
   return gain;
@@ -208,14 +218,21 @@ double LaplaceFit::find_relaxation() {
 }
 
 void LaplaceFit::move_point(double relaxation) {
-  const Index dimensions = model_->layout.dimensions;
+  const Index units = model_->layout.units();
+  // First each unit's squared length, then the share of its move that it makes.
+  std::vector<double> shares(units);
+  for (Index first = 0; first < std::ssize(move_); first += units) {
+    add_products(shares, std::span(move_).subspan(first), std::span(move_).subspan(first));
+  }
   is_far_ = false;
-  for (Index first = 0; first < std::ssize(move_); first += dimensions) {
-    const std::span<const double> move(&move_[first], dimensions);
-    const double length = std::sqrt(dot(move, move));
-    is_far_ |= length > longest_move;
-    add_scaled({&expansion_.point[first], move.size()},
-               relaxation * std::min(1.0, longest_move / length), move);
+  for (double& share : shares) {
+    const bool is_long = share > longest_move * longest_move;
+    is_far_ |= is_long;
+    share = is_long ? relaxation * longest_move / std::sqrt(share) : relaxation;
+  }
+  for (Index first = 0; first < std::ssize(move_); first += units) {
+    add_products(std::span(expansion_.point).subspan(first, units), shares,
+                 std::span(move_).subspan(first));
   }
 }
 
@@ -238,7 +255,7 @@ void LaplaceFit::record(WorkingModel& working, bool converged, double gain_to_co
     found.log_likelihood += response_.histogram->log_constant(found.size);
   }
   found.converged = converged && std::isfinite(found.log_likelihood);
-  found.separated = is_separated(model_->fixed, found.covariance);
+  found.separated = is_separated(*model_, found.covariance);
   if (!estimates_.converged ||
       (found.converged && found.log_likelihood > estimates_.log_likelihood)) {
     estimates_ = std::move(found);

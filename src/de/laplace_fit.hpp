@@ -14,7 +14,7 @@ namespace cellwarp::de {
 
 /// What a logistic or negative binomial fit needs of a gene, beside the sums of each pass.
 struct Response {
-  /// Logistic: the sums of each unit's local columns over its detected cells.
+  /// Logistic: a local vector of the columns' sums over the detected cells.
   std::vector<double> detected;
   /// Negative binomial.
   std::optional<CountHistogram> histogram;
@@ -68,7 +68,7 @@ class LaplaceFit {
   Expansion expansion_;
   std::vector<double> variances_;
   double log_size_ = 0;
-  /// Units x (random dimension, random dimension).
+  /// (Random dimension, random dimension) x units.
   Matrix<double> unit_covariances_;
   std::vector<double> tilt_;
   /// From the point to the working model's solution, now and one pass ago.

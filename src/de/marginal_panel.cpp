@@ -1,19 +1,100 @@
 #include "de/marginal_panel.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "de/covariances.hpp"
 #include "de/small_algebra.hpp"
 
 namespace cellwarp::de {
+namespace {
+
+/// The logarithm of a product of factors of at least 1, with few calls of `log`.
+class LogProduct {
+ public:
+  void multiply(double factor) {
+    product_ *= factor;
+    if (product_ > 1e200) {
+      logarithm_ += std::log(std::exchange(product_, 1));
+    }
+  }
+  double value() const { return logarithm_ + std::log(product_); }
+
+ private:
+  double product_ = 1;
+  double logarithm_ = 0;
+};
+
+/// Adds the products of two rows of N, over the effects of one term, to that term's parameters.
+void add_term_products(const CovarianceBlock& block, std::span<const double> a,
+                       std::span<const double> b, std::span<double> sums) {
+  if (block.size == 1) {
+    sums[block.first_parameter] += dot(a, b);
+    return;
+  }
+  for (Index j = 0; j < block.size; ++j) {
+    for (Index l = 0; l < block.size; ++l) {
+      double sum = 0;
+      for (Index level = 0; level < std::ssize(a); level += block.size) {
+        sum += a[level + j] * b[level + l];
+      }
+      sums[block.parameter(j, l)] += sum;
+    }
+  }
+}
+
+}  // namespace
 
 void MarginalPanel::compute(const RandomEffects& random, const NormalEquations& equations,
                             std::span<const double> variances) {
   random_ = &random;
   variances_.assign(variances.begin(), variances.end());
-  factorize_blocks(random.blocks, variances, roots_);
-  const Matrix<double>& panel = equations.panel;
+  reshape(k_mixed_, equations.mixed.rows(), random.size());
+  reshape(j_mixed_, equations.mixed.rows(), random.size());
+  if (random.is_diagonal()) {
+    compute_diagonal(equations);
+  } else {
+    compute_by_clusters(equations);
+  }
+}
+
+void MarginalPanel::compute_diagonal(const NormalEquations& equations) {
+  const double variance = std::max(0.0, variances_[0]);
+  const std::span<const double> weights = equations.random.values();
+  shrinkages_.resize(weights.size());
+  LogProduct determinant;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const double pivot = 1 + variance * weights[i];
+    determinant.multiply(pivot);
+    shrinkages_[i] = 1 / pivot;
+  }
+  log_determinant_ = determinant.value();
+
+  reshape(j_panel_, random_->size(), 1);
+  set_products(j_panel_.values(), shrinkages_, weights);
+  for (Index row = 0; row < j_mixed_.rows(); ++row) {
+    set_products(j_mixed_.row(row), shrinkages_, equations.mixed.row(row));
+  }
+  reshape(k_panel_, random_->size(), 1);
+  const auto times_variance = [=](double x) { return variance * x; };
+  std::ranges::transform(j_panel_.values(), k_panel_.data(), times_variance);
+  std::ranges::transform(j_mixed_.values(), k_mixed_.data(), times_variance);
+}
+
+void MarginalPanel::compute_by_clusters(const NormalEquations& equations) {
+  const RandomEffects& random = *random_;
+  factorize_blocks(random.blocks, variances_, roots_);
+  const auto mixed_part = [&](Matrix<double>& matrix) {
+    return matrix.view().col_range(random.widest_cluster, equations.mixed.rows());
+  };
+  // It starts as the panel itself, and ends as that less CK times it.
+  Matrix<double>& panel = j_panel_;
+  reshape(panel, random.size(), random.widest_cluster + equations.mixed.rows());
+  for (Index i = 0; i < random.size(); ++i) {
+    std::ranges::copy(equations.random.row(i), panel.row(i).begin());
+  }
+  copy_transposed(equations.mixed, mixed_part(panel));
 
   reset(solved_, panel.rows(), panel.cols());
   for (Index j = 0; j < random.size(); ++j) {
@@ -32,20 +113,20 @@ void MarginalPanel::compute(const RandomEffects& random, const NormalEquations& 
       add_scaled(k_panel_.row(i), roots_[effect.parameter(i, j)], solved_.row(j));
     }
   }
-  j_panel_ = panel;
   for (Index i = 0; i < random.size(); ++i) {
     for (const Index j : random.neighbors[i]) {
-      add_scaled(j_panel_.row(i), -panel(i, random.slot(j)), k_panel_.row(j));
+      add_scaled(panel.row(i), -equations.random(i, random.slot(j)), k_panel_.row(j));
     }
   }
+  copy_transposed(mixed_part(k_panel_), k_mixed_.view());
+  copy_transposed(mixed_part(j_panel_), j_mixed_.view());
 }
 
 /// Takes L'C from `solved_`.
 void MarginalPanel::factorize() {
   const RandomEffects& random = *random_;
   reset(factor_, random.size(), random.widest_cluster);
-  log_determinant_ = 0;
-  double determinant = 1;
+  LogProduct determinant;
   for (Index j = 0; j < random.size(); ++j) {
     const Effect& effect = random.effects[j];
     const Index start = effect.cluster_start;
@@ -59,10 +140,7 @@ void MarginalPanel::factorize() {
     // No pivot of the identity plus a positive semi-definite matrix is below 1.
     const double pivot = std::max(1.0, 1 + entry(j));
     const double reciprocal = factor_(j, j - start) = 1 / std::sqrt(pivot);
-    determinant *= pivot;
-    if (determinant > 1e200) {
-      log_determinant_ += std::log(std::exchange(determinant, 1));
-    }
+    determinant.multiply(pivot);
 
     const std::vector<Index>& below = random.below[j];
     for (std::size_t a = 0; a < below.size(); ++a) {
@@ -72,7 +150,7 @@ void MarginalPanel::factorize() {
       }
     }
   }
-  log_determinant_ += std::log(determinant);
+  log_determinant_ = determinant.value();
 }
 
 void MarginalPanel::solve() {
@@ -106,6 +184,10 @@ double MarginalPanel::conditional_covariance(Index i, Index j) const {
 }
 
 void MarginalPanel::multiply_by_j(std::span<const double> x, std::span<double> out) const {
+  if (random_->is_diagonal()) {
+    set_products(out, shrinkages_, x);
+    return;
+  }
   // J = I - (KC)'.
   std::ranges::copy(x, out.begin());
   for (Index i = 0; i < random_->size(); ++i) {
@@ -115,13 +197,25 @@ void MarginalPanel::multiply_by_j(std::span<const double> x, std::span<double> o
 }
 
 void MarginalPanel::multiply_by_n(std::span<const double> x, std::span<double> out) const {
+  if (random_->is_diagonal()) {
+    set_products(out, j_panel_.values(), x);
+    return;
+  }
+  // N is symmetric, and x is often 0 outside one term.
+  std::ranges::fill(out, 0.0);
   for (Index i = 0; i < random_->size(); ++i) {
-    const Effect& effect = random_->effects[i];
-    out[i] = dot(x.subspan(effect.cluster_start, effect.cluster_size), j_panel_.row(i));
+    if (const Effect& effect = random_->effects[i]; x[i] != 0) {
+      add_scaled(out.subspan(effect.cluster_start, effect.cluster_size), x[i], j_panel_.row(i));
+    }
   }
 }
 
 void MarginalPanel::differentiate(std::span<const double> x, Matrix<double>& out) const {
+  if (random_->is_diagonal()) {
+    reshape(out, 1, random_->size());
+    std::ranges::copy(x, out.data());
+    return;
+  }
   reset(out, random_->parameters, random_->size());
   for (Index i = 0; i < random_->size(); ++i) {
     const Effect& effect = random_->effects[i];
@@ -135,18 +229,21 @@ void MarginalPanel::traces(std::vector<double>& single, Matrix<double>& paired) 
   const RandomEffects& random = *random_;
   single.assign(random.parameters, 0);
   reset(paired, random.parameters, random.parameters);
+  if (random.is_diagonal()) {
+    single[0] = std::reduce(j_panel_.values().begin(), j_panel_.values().end());
+    paired(0, 0) = dot(j_panel_.values(), j_panel_.values());
+    return;
+  }
   for (Index i = 0; i < random.size(); ++i) {
     const Effect& row = random.effects[i];
     const Index start = row.cluster_start;
-    for (Index other_i = row.level_start; other_i < row.level_end(); ++other_i) {
-      const Index k = row.parameter(i, other_i);
-      single[k] += j_panel_(i, other_i - start);
-      for (Index j = start; j < start + row.cluster_size; ++j) {
+    for (Index other = row.level_start; other < row.level_end(); ++other) {
+      const Index k = row.parameter(i, other);
+      single[k] += j_panel_(i, other - start);
+      for (Index j = start; j < start + row.cluster_size; j = random.effects[j].term_end) {
         const Effect& column = random.effects[j];
-        for (Index other_j = column.level_start; other_j < column.level_end(); ++other_j) {
-          paired(k, column.parameter(j, other_j)) +=
-              j_panel_(i, j - start) * j_panel_(other_i, other_j - start);
-        }
+        add_term_products(column.block, j_panel_.row(i).subspan(j - start, column.term_end - j),
+                          j_panel_.row(other).subspan(j - start), paired.row(k));
       }
     }
   }

@@ -11,15 +11,15 @@ namespace cellwarp::de {
 ///
 /// With C = Z'HZ, let J = (I + CG)^-1 and K = GJ, the effects' conditional covariance. Both are
 /// applied to the whole panel [C | Z'HX | Z'g] through a sparse Cholesky factor of I + L'CL, where
-/// G = LL'. That holds for a singular G too.
+/// G = LL'. That holds for a singular G too. N = JC is the effects' marginal precision.
 class MarginalPanel {
  public:
   void compute(const RandomEffects& random, const NormalEquations& equations,
                std::span<const double> variances);
 
-  /// K and J times the panel. N = JC is the effects' marginal precision.
-  const Matrix<double>& k_panel() const { return k_panel_; }
-  const Matrix<double>& j_panel() const { return j_panel_; }
+  /// K and J times each row of `NormalEquations::mixed`.
+  const Matrix<double>& k_mixed() const { return k_mixed_; }
+  const Matrix<double>& j_mixed() const { return j_mixed_; }
   /// log det(I + CG).
   double log_determinant() const { return log_determinant_; }
 
@@ -35,6 +35,8 @@ class MarginalPanel {
   void traces(std::vector<double>& single, Matrix<double>& paired) const;
 
  private:
+  void compute_diagonal(const NormalEquations& equations);
+  void compute_by_clusters(const NormalEquations& equations);
   void factorize();
   void solve();
 
@@ -44,8 +46,13 @@ class MarginalPanel {
   /// The diagonal holds reciprocals.
   Matrix<double> factor_;
   Matrix<double> solved_;
+  /// K and J times the panel, or with a diagonal C, times C alone.
   Matrix<double> k_panel_;
   Matrix<double> j_panel_;
+  Matrix<double> k_mixed_;
+  Matrix<double> j_mixed_;
+  /// The diagonal of J, if that is all of it.
+  std::vector<double> shrinkages_;
   double log_determinant_ = 0;
 };
 

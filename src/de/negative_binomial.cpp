@@ -54,7 +54,8 @@ class NegativeBinomialFits final : public GeneFits {
         effect_(choose_effect(input.design, effect)),
         cell_count_(static_cast<double>(input.cells.size())),
         model_(context, input.design, input.contrast, input.comparisons, options.prior),
-        cells_(context.backend(), model_.layout, input.cells, input.matrix_cells, offsets, {}),
+        cells_(context.backend(), model_.layout, offsets),
+        places_(model_.layout, input.cells, input.matrix_cells),
         exposures_(model_.layout.units()),
         genes_(input.genes),
         changes_(input.genes, std::ssize(input.comparisons), not_estimated) {
@@ -64,13 +65,13 @@ class NegativeBinomialFits final : public GeneFits {
   }
 
   const GeneModel& model() const override { return model_; }
-  const DeviceCells& cells() const override { return cells_; }
   double fold_change(Index gene, Index comparison) const override {
     return changes_(gene, comparison);
   }
 
-  void fit(GeneBatch& batch, Index first) override {
-    std::vector<std::optional<LaplaceFit>> fits(batch.genes());
+  void fit(GeneBatch& batch, const SparseView& genes, Index first) override {
+    batch.start(cells_, places_, genes);
+    std::vector<std::optional<LaplaceFit>> fits(genes.rows);
     batch.for_each_gene([&](Index gene, WorkingModel&) {
       start(batch.counts(gene), genes_[first + gene], fits[gene]);
     });
@@ -158,6 +159,7 @@ class NegativeBinomialFits final : public GeneFits {
   double cell_count_;
   GeneModel model_;
   DeviceCells cells_;
+  CellPlaces places_;
   /// Each unit's sum of exp(offset).
   std::vector<double> exposures_;
   std::vector<DeGene> genes_;

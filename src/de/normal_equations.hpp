@@ -4,18 +4,18 @@
 #include <vector>
 
 #include "de/cell_layout.hpp"
+#include "de/local_columns.hpp"
 #include "de/random_effects.hpp"
 
 namespace cellwarp::de {
 
 /// The fixed effects of one model on a layout.
 struct FixedEffects {
-  /// (Unit, dimension) x coefficients.
-  Matrix<double> map;
+  LocalColumns columns;
   /// The precision of a normal prior with mean 0; empty for none.
   Matrix<double> prior;
 
-  Index size() const { return map.cols(); }
+  Index size() const { return columns.size(); }
 };
 
 /// What one model is, for all genes.
@@ -24,17 +24,20 @@ struct ModelStructure {
   const RandomEffects& random;
   const FixedEffects& fixed;
 
-  /// Sets each unit's local coefficients, X beta + Z b.
+  /// Sets the local coefficients, X beta + Z b.
   void predict(std::span<const double> coefficients, std::span<const double> effects,
                std::vector<double>& local) const;
 };
 
-/// A gene's log-likelihood as a quadratic in the units' local coefficients a:
+/// A gene's log-likelihood as a quadratic in the local coefficients a:
 /// constant + gradient' a - a' curvature a / 2.
 struct Quadratic {
+  /// Sets `out` to the curvature times `x`. Either may stop short of the last dimensions.
+  void curve(std::span<const double> x, std::span<double> out) const;
+
   double constant = 0;
   std::vector<double> gradient;
-  /// (Unit, dimension) x dimension.
+  /// Pairs of dimensions, in the order of `pair_position`, x units.
   Matrix<double> curvature;
 };
 
@@ -43,18 +46,19 @@ struct Quadratic {
 struct NormalEquations {
   void assemble(const ModelStructure& model, const Quadratic& quadratic);
 
-  /// Where Z'HX and Z'g start in a row of the panel.
-  Index fixed_start = 0;
-  Index gradient_column = 0;
-  /// [Z'HZ | Z'HX | Z'g], a row for each effect. The first part spans the effect's cluster.
-  Matrix<double> panel;
+  /// Z'HZ. An effect's row spans its cluster.
+  Matrix<double> random;
+  /// X'HZ, with g'Z as one more row.
+  Matrix<double> mixed;
   /// [X'HX | X'g], with the prior's precision added.
   Matrix<double> fixed;
   double constant = 0;
 
  private:
-  /// [HX | g] for one unit.
-  Matrix<double> weighted_;
+  void assemble_random(const ModelStructure& model, const Quadratic& quadratic);
+
+  /// H times one column.
+  std::vector<double> curved_;
 };
 
 }  // namespace cellwarp::de

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "de/small_algebra.hpp"
 
 namespace cellwarp::de {
 namespace {
@@ -77,6 +78,13 @@ void number_effects(const Design& design, std::vector<Level>& levels, RandomEffe
     random.effects.insert(random.effects.end(), effect.block.size, effect);
     random.widest_cluster = std::max(random.widest_cluster, effect.cluster_size);
   }
+  for (Index i = random.size() - 1; i >= 0; --i) {
+    Effect& effect = random.effects[i];
+    const bool goes_on =
+        i + 1 < effect.cluster_start + effect.cluster_size &&
+        random.effects[i + 1].block.first_parameter == effect.block.first_parameter;
+    effect.term_end = goes_on ? random.effects[i + 1].term_end : i + 1;
+  }
   if (random.widest_cluster > RandomEffects::max_cluster_size) {
     fail_input(
         "the random terms link {} effects through shared cells, and the limit is {}; make the term "
@@ -92,11 +100,12 @@ void sort_and_merge(std::vector<Index>& list) {
 
 void find_patterns(RandomEffects& random) {
   random.neighbors.resize(random.size());
-  for (Index unit = 0; unit < random.unit_effects.rows(); ++unit) {
-    const std::span<const Index> effects = random.of_unit(unit);
-    for (const Index effect : effects) {
-      random.neighbors[effect].insert(random.neighbors[effect].end(), effects.begin(),
-                                      effects.end());
+  const Matrix<Index>& effects = random.unit_effects;
+  for (Index a = 0; a < effects.rows(); ++a) {
+    for (Index b = 0; b < effects.rows(); ++b) {
+      for (Index unit = 0; unit < effects.cols(); ++unit) {
+        random.neighbors[effects(a, unit)].push_back(effects(b, unit));
+      }
     }
   }
   random.below.resize(random.size());
@@ -145,21 +154,45 @@ RandomEffects::RandomEffects(const Design& design, const CellLayout& layout) {
   std::vector<Level> levels = find_levels(design, layout, unit_levels);
   number_effects(design, levels, *this);
 
-  unit_effects = Matrix<Index>(layout.units(), layout.random.cols());
-  loadings = Matrix<double>(unit_effects.size(), layout.random_dimensions);
+  unit_effects = Matrix<Index>(layout.random.rows(), layout.units());
   for (Index unit = 0; unit < layout.units(); ++unit) {
     Index column = 0;
     for (const Index level : unit_levels.row(unit)) {
-      for (Index i = 0; i < blocks[levels[level].term].size; ++i, ++column) {
-        unit_effects(unit, column) = levels[level].first_effect + i;
-        for (Index j = 0; j < layout.random_dimensions; ++j) {
-          loadings(unit * unit_effects.cols() + column, j) =
-              layout.random(unit * layout.dimensions + j, column) / column_scales[column];
-        }
+      for (Index i = 0; i < blocks[levels[level].term].size; ++i) {
+        unit_effects(column++, unit) = levels[level].first_effect + i;
       }
     }
   }
+  Matrix<double> scaled = layout.random;
+  for (Index column = 0; column < scaled.rows(); ++column) {
+    scale(scaled.row(column), 1 / column_scales[column]);
+  }
+  columns = LocalColumns(std::move(scaled), layout.units());
   find_patterns(*this);
+}
+
+void RandomEffects::spread(std::span<const double> by_effect, std::span<double> local) const {
+  for (Index column = 0; column < columns.size(); ++column) {
+    const std::span<const double> z = columns[column];
+    const std::span<const Index> effect_of_unit = unit_effects.row(column);
+    for (std::size_t first = 0; first < z.size(); first += effect_of_unit.size()) {
+      for (std::size_t unit = 0; unit < effect_of_unit.size(); ++unit) {
+        local[first + unit] += z[first + unit] * by_effect[effect_of_unit[unit]];
+      }
+    }
+  }
+}
+
+void RandomEffects::collect(std::span<const double> local, std::span<double> by_effect) const {
+  for (Index column = 0; column < columns.size(); ++column) {
+    const std::span<const double> z = columns[column];
+    const std::span<const Index> effect_of_unit = unit_effects.row(column);
+    for (std::size_t first = 0; first < z.size(); first += effect_of_unit.size()) {
+      for (std::size_t unit = 0; unit < effect_of_unit.size(); ++unit) {
+        by_effect[effect_of_unit[unit]] += z[first + unit] * local[first + unit];
+      }
+    }
+  }
 }
 
 }  // namespace cellwarp::de

@@ -5,6 +5,7 @@
 
 #include "cellwarp/formula.hpp"
 #include "de/cell_layout.hpp"
+#include "de/local_columns.hpp"
 
 namespace cellwarp::de {
 
@@ -23,10 +24,11 @@ struct CovarianceBlock {
 /// One random effect: one column of one term, at one level.
 struct Effect {
   CovarianceBlock block;
-  /// The effects of a level are consecutive, and so are those of a cluster.
+  /// The effects of a level are consecutive, as are those of a cluster, and of a term within it.
   Index level_start = 0;
   Index cluster_start = 0;
   Index cluster_size = 0;
+  Index term_end = 0;
 
   Index level_end() const { return level_start + block.size; }
   /// The parameter that is the covariance of two effects of this level.
@@ -49,11 +51,12 @@ struct RandomEffects {
   Index size() const { return std::ssize(effects); }
   /// The column of effect j in a row of its cluster.
   Index slot(Index j) const { return j - effects[j].cluster_start; }
-  std::span<const Index> of_unit(Index unit) const { return unit_effects.row(unit); }
-  /// The weights of a unit's `column`-th effect on its random dimensions.
-  std::span<const double> loading(Index unit, Index column) const {
-    return loadings.row(unit * unit_effects.cols() + column);
-  }
+  /// Whether no two effects meet, as with one random intercept. There is then one parameter.
+  bool is_diagonal() const { return widest_cluster == 1; }
+
+  /// local += Z by_effect, and by_effect += Z' local.
+  void spread(std::span<const double> by_effect, std::span<double> local) const;
+  void collect(std::span<const double> local, std::span<double> by_effect) const;
 
   std::vector<CovarianceBlock> blocks;
   Index parameters = 0;
@@ -62,8 +65,9 @@ struct RandomEffects {
   /// Within a cluster, terms with more levels come first, which keeps the Cholesky factor sparse.
   std::vector<Effect> effects;
   Index widest_cluster = 0;
+  /// The columns of all terms, and columns x units of the effects that they are multiplied by.
+  LocalColumns columns;
   Matrix<Index> unit_effects;
-  Matrix<double> loadings;
   /// For each effect, those that share a unit with it, itself included.
   std::vector<std::vector<Index>> neighbors;
   /// For each column of the Cholesky factor, the rows below the diagonal that it fills.

@@ -30,14 +30,16 @@ void WorkingModel::evaluate(std::span<const double> variances) {
 
 void WorkingModel::eliminate_effects() {
   const Index columns = model_->fixed.size();
-  reduced_ = equations_.fixed;
-  for (Index i = 0; i < model_->random.size(); ++i) {
-    const std::span<const double> a = fixed_part(equations_.panel, i);
-    const std::span<const double> k_row =
-        marginal_.k_panel().row(i).subspan(equations_.fixed_start);
-    for (Index column = 0; column < columns; ++column) {
-      add_scaled(reduced_.row(column), -a[column], k_row);
+  reshape(reduced_, columns, columns + 1);
+  for (Index column = 0; column < columns; ++column) {
+    const auto eliminate = [&](Index other) {
+      reduced_(column, other) = equations_.fixed(column, other) -
+                                dot(equations_.mixed.row(column), marginal_.k_mixed().row(other));
+    };
+    for (Index other = 0; other <= column; ++other) {
+      eliminate(other);
     }
+    eliminate(columns);
   }
   // Gaussian data cover only the detected cells, among which a column may depend on the others.
   const double tolerance = criterion_.observations > 0 ? 1e-9 : 1e-13;
@@ -46,11 +48,10 @@ void WorkingModel::eliminate_effects() {
 
 void WorkingModel::solve() {
   const Index columns = model_->fixed.size();
-  const Index last = equations_.gradient_column;
-  const Matrix<double>& k_panel = marginal_.k_panel();
-  const Matrix<double>& j_panel = marginal_.j_panel();
+  const Matrix<double>& k_mixed = marginal_.k_mixed();
+  const Matrix<double>& j_mixed = marginal_.j_mixed();
 
-  double peak = equations_.constant;
+  double peak = equations_.constant + dot(equations_.mixed.row(columns), k_mixed.row(columns)) / 2;
   for (Index column = 0; column < columns; ++column) {
     coefficients_[column] = reduced_(column, columns);
   }
@@ -60,8 +61,8 @@ void WorkingModel::solve() {
   }
   if (is_tilted_) {
     tilt_gradient_ = fixed_tilt_;
-    for (Index i = 0; i < model_->random.size(); ++i) {
-      add_scaled(tilt_gradient_, -random_tilt_[i], fixed_part(k_panel, i));
+    for (Index column = 0; column < columns; ++column) {
+      tilt_gradient_[column] -= dot(random_tilt_, k_mixed.row(column));
     }
     tilt_step_ = tilt_gradient_;
     schur_.solve(tilt_step_);
@@ -70,11 +71,10 @@ void WorkingModel::solve() {
       peak -= dot(tilt_gradient_, tilt_step_) / 2;
     }
   }
-  for (Index i = 0; i < model_->random.size(); ++i) {
-    peak += equations_.panel(i, last) * k_panel(i, last) / 2;
-    effects_[i] = k_panel(i, last) - dot(fixed_part(k_panel, i), coefficients_);
-    residuals_[i] = j_panel(i, last) - dot(fixed_part(j_panel, i), coefficients_);
-  }
+  std::ranges::copy(k_mixed.row(columns), effects_.begin());
+  add_rows(effects_, -1, coefficients_, k_mixed);
+  std::ranges::copy(j_mixed.row(columns), residuals_.begin());
+  add_rows(residuals_, -1, coefficients_, j_mixed);
   if (is_tilted_) {
     peak += dot(fixed_tilt_, coefficients_) + dot(random_tilt_, effects_) - tilt_constant_;
   }
@@ -102,52 +102,37 @@ void WorkingModel::anchor(const Matrix<double>& stiffness, std::span<const doubl
 }
 
 void WorkingModel::tilt(std::span<const double> tilt, std::span<const double> point) {
-  const RandomEffects& random = model_->random;
   is_tilted_ = true;
   tilt_constant_ = dot(tilt, point);
-  fixed_tilt_.assign(coefficients_.size(), 0);
-  for (Index row = 0; row < std::ssize(tilt); ++row) {
-    add_scaled(fixed_tilt_, tilt[row], model_->fixed.map.row(row));
+  fixed_tilt_.resize(coefficients_.size());
+  for (Index column = 0; column < model_->fixed.size(); ++column) {
+    fixed_tilt_[column] = dot(model_->fixed.columns[column], tilt);
   }
-  random_tilt_.assign(random.size(), 0);
-  for (Index unit = 0; unit < model_->layout.units(); ++unit) {
-    for (Index column = 0; column < random.unit_effects.cols(); ++column) {
-      random_tilt_[random.of_unit(unit)[column]] +=
-          dot(random.loading(unit, column), tilt.subspan(unit * model_->layout.dimensions));
-    }
-  }
+  random_tilt_.assign(effects_.size(), 0);
+  model_->random.collect(tilt, random_tilt_);
   solve();
 }
 
 std::vector<double> WorkingModel::to_effects(std::span<const double> weights) const {
   std::vector<double> result(model_->random.size());
-  for (Index i = 0; i < std::ssize(result); ++i) {
-    result[i] = dot(fixed_part(marginal_.j_panel(), i), weights);
-  }
+  add_rows(result, 1, weights, marginal_.j_mixed());
   return result;
 }
 
-const WorkingModel::Projection& WorkingModel::project(std::span<const double> x) {
+const WorkingModel::Projection& WorkingModel::project(std::span<const double> x,
+                                                      const Matrix<double>& basis) {
   const Index parameters = model_->random.parameters;
   Projection& p = projection_;
   marginal_.differentiate(x, p.spread);
-  reset(p.loads, parameters, model_->fixed.size());
+  reshape(p.loads, parameters, model_->fixed.size());
+  reshape(p.marginal, parameters, parameters);
   for (Index k = 0; k < parameters; ++k) {
-    for (Index i = 0; i < model_->random.size(); ++i) {
-      if (p.spread(k, i) != 0) {
-        add_scaled(p.loads.row(k), p.spread(k, i), fixed_part(marginal_.j_panel(), i));
-      }
+    for (Index column = 0; column < p.loads.cols(); ++column) {
+      p.loads(k, column) = dot(p.spread.row(k), basis.row(column));
     }
-  }
-  p.shifts = p.loads;
-  reset(p.marginal, parameters, parameters);
-  reset(p.explained, parameters, parameters);
-  for (Index k = 0; k < parameters; ++k) {
-    schur_.solve(p.shifts.row(k));
     marginal_.multiply_by_n(p.spread.row(k), scratch_);
-    for (Index l = 0; l < parameters; ++l) {
-      p.marginal(k, l) = dot(scratch_, p.spread.row(l));
-      p.explained(k, l) = dot(p.shifts.row(k), p.loads.row(l));
+    for (Index l = 0; l <= k; ++l) {
+      p.marginal(k, l) = p.marginal(l, k) = dot(scratch_, p.spread.row(l));
     }
   }
   return p;
@@ -155,22 +140,24 @@ const WorkingModel::Projection& WorkingModel::project(std::span<const double> x)
 
 /// Turns the traces of N into those of P = N - FF', one column of F at a time.
 void WorkingModel::restrict_derivatives() {
-  const Index parameters = model_->random.parameters;
-  Matrix<double> whitened(model_->random.size(), model_->fixed.size());
-  for (Index i = 0; i < whitened.rows(); ++i) {
-    std::ranges::copy(fixed_part(marginal_.j_panel(), i), whitened.row(i).begin());
-    schur_.solve_lower(whitened.row(i));
-  }
-  std::vector<double> f(whitened.rows());
-  for (Index column = 0; column < whitened.cols(); ++column) {
-    for (Index i = 0; i < whitened.rows(); ++i) {
-      f[i] = whitened(i, column);
+  const Index columns = model_->fixed.size();
+  reset(whitened_, columns, model_->random.size());
+  std::vector<double> weights(columns);
+  for (Index source = 0; source < columns; ++source) {
+    std::ranges::fill(weights, 0.0);
+    weights[source] = 1;
+    schur_.solve_lower(weights);
+    for (Index column = source; column < columns; ++column) {
+      add_scaled(whitened_.row(column), weights[column], marginal_.j_mixed().row(source));
     }
-    const Projection& p = project(f);
-    for (Index k = 0; k < parameters; ++k) {
-      derivatives_.traces[k] -= dot(f, p.spread.row(k));
-      for (Index l = 0; l < parameters; ++l) {
-        derivatives_.information(k, l) += p.explained(k, l) / 2 - p.marginal(k, l);
+  }
+  for (Index column = 0; column < columns; ++column) {
+    const Projection& p = project(whitened_.row(column), whitened_);
+    for (Index k = 0; k < p.loads.rows(); ++k) {
+      derivatives_.traces[k] -= p.loads(k, column);
+      for (Index l = 0; l < p.loads.rows(); ++l) {
+        derivatives_.information(k, l) +=
+            dot(p.loads.row(k), p.loads.row(l)) / 2 - p.marginal(k, l);
       }
     }
   }
@@ -187,18 +174,19 @@ const WorkingModel::Derivatives& WorkingModel::differentiate() {
     restrict_derivatives();
   }
 
-  const Projection& p = project(residuals_);
-  d.shifts = p.shifts;
+  const Projection& p = project(residuals_, marginal_.j_mixed());
+  d.shifts = p.loads;
   d.gradient.resize(parameters);
   for (Index k = 0; k < parameters; ++k) {
+    schur_.solve(d.shifts.row(k));
     d.gradient[k] = dot(residuals_, p.spread.row(k)) / (2 * scale_);
   }
   const double profiled = scale_df_ > 0 ? 1 / scale_df_ : 0;
-  reset(d.observed_information, parameters, parameters);
+  reshape(d.observed_information, parameters, parameters);
   for (Index k = 0; k < parameters; ++k) {
     for (Index l = 0; l < parameters; ++l) {
-      d.observed_information(k, l) = (p.marginal(k, l) - p.explained(k, l)) / scale_ -
-                                     d.information(k, l) -
+      const double explained = dot(d.shifts.row(k), p.loads.row(l));
+      d.observed_information(k, l) = (p.marginal(k, l) - explained) / scale_ - d.information(k, l) -
                                      2 * profiled * d.gradient[k] * d.gradient[l];
       d.information(k, l) -= profiled * d.traces[k] * d.traces[l] / 2;
     }
@@ -242,35 +230,38 @@ Matrix<double> WorkingModel::covariance(bool joint) {
   return covariance;
 }
 
+double WorkingModel::propose_newton_step() {
+  const Derivatives& d = derivatives_;
+  // The data may say nothing about a variance, which should then stay where it is.
+  for (Index k = 0; k < hessian_.rows(); ++k) {
+    hessian_(k, k) += 1e-7 * d.plain_information(k, k);
+  }
+  step_ =
+      constrained_newton(model_->random.blocks, variances_, d.gradient, hessian_, d.plain_traces);
+  add_scaled(step_, -1, variances_);
+  return dot(d.gradient, step_) - bilinear(step_, hessian_, step_) / 2;
+}
+
 /// Fisher scoring is safe far from the maximum, and Newton's method is quick near it.
-std::vector<double> WorkingModel::propose_step(double& gain) {
+double WorkingModel::propose_step() {
   const Derivatives& d = differentiate();
-  const auto step_under = [&](Matrix<double> hessian) {
-    // The data may say nothing about a variance, which should then stay where it is.
-    for (Index k = 0; k < hessian.rows(); ++k) {
-      hessian(k, k) += 1e-7 * d.plain_information(k, k);
-    }
-    std::vector<double> step =
-        constrained_newton(model_->random.blocks, variances_, d.gradient, hessian, d.plain_traces);
-    add_scaled(step, -1, variances_);
-    gain = dot(d.gradient, step) - bilinear(step, hessian, step) / 2;
-    return step;
-  };
-  std::vector<double> step = step_under(d.information);
+  hessian_ = d.information;
+  const double gain = propose_newton_step();
   if (gain > 0.3) {
-    return step;
+    return gain;
   }
   // Where the observed information is not safely positive, it is moved towards the expected one.
   for (const double share : {1.0, 0.75, 0.5}) {
-    Matrix<double> hessian = d.observed_information;
-    de::scale(hessian.values(), share);
-    add_scaled(hessian.values(), 1 - share - 0.1, d.information.values());
-    if (stats::Cholesky(hessian).rank() == hessian.rows()) {
-      add_scaled(hessian.values(), 0.1, d.information.values());
-      return step_under(std::move(hessian));
+    hessian_ = d.observed_information;
+    de::scale(hessian_.values(), share);
+    add_scaled(hessian_.values(), 1 - share - 0.1, d.information.values());
+    hessian_factor_.factorize(hessian_);
+    if (hessian_factor_.rank() == hessian_.rows()) {
+      add_scaled(hessian_.values(), 0.1, d.information.values());
+      return propose_newton_step();
     }
   }
-  return step;
+  return gain;
 }
 
 bool WorkingModel::maximize(double tolerance) {
@@ -279,8 +270,8 @@ bool WorkingModel::maximize(double tolerance) {
   // Far beyond real data, and small enough to keep I + CG well conditioned.
   constexpr double largest_variance = 1e4;
   for (int iteration = 0; iteration < max_steps && !variances_.empty(); ++iteration) {
-    double gain = 0;
-    std::vector<double> step = propose_step(gain);
+    const double gain = propose_step();
+    const std::vector<double>& step = step_;
     double length = 1;
     for (std::size_t k = 0; k < step.size(); ++k) {
       if (variances_[k] + step[k] > largest_variance) {

@@ -75,30 +75,29 @@ class WorkingModel {
   Matrix<double> covariance(bool joint);
 
  private:
-  /// For a vector x over the effects: row k of `loads` is (JA)' G_k x, `shifts` is that times S^-1,
-  /// and `marginal` and `explained` are the two parts of (G_k x)' P (G_l x).
+  /// For a vector x over the effects: row k of `spread` is G_k x, `loads` is that times the rows of
+  /// a basis, and `marginal` is (G_k x)' N (G_l x).
   struct Projection {
     Matrix<double> spread;
     Matrix<double> loads;
-    Matrix<double> shifts;
     Matrix<double> marginal;
-    Matrix<double> explained;
   };
-  const Projection& project(std::span<const double> x);
+  /// The basis has a row for each coefficient, and may have one more.
+  const Projection& project(std::span<const double> x, const Matrix<double>& basis);
 
-  std::span<const double> fixed_part(const Matrix<double>& panel, Index effect) const {
-    return panel.row(effect).subspan(equations_.fixed_start, coefficients_.size());
-  }
   void eliminate_effects();
   void solve();
   void restrict_derivatives();
-  std::vector<double> propose_step(double& gain);
+  /// Sets `step_`, and returns the gain that it promises.
+  double propose_step();
+  /// The same under `hessian_`.
+  double propose_newton_step();
 
   const ModelStructure* model_ = nullptr;
   Criterion criterion_;
   NormalEquations equations_;
   MarginalPanel marginal_;
-  /// [S | X'g - A'KZ'g].
+  /// [S | X'g - A'KZ'g], with only the lower triangle of S.
   Matrix<double> reduced_;
   stats::Cholesky schur_;
 
@@ -121,6 +120,10 @@ class WorkingModel {
 
   Derivatives derivatives_;
   Projection projection_;
+  Matrix<double> whitened_;
+  Matrix<double> hessian_;
+  stats::Cholesky hessian_factor_;
+  std::vector<double> step_;
   std::vector<double> scratch_;
 };
 

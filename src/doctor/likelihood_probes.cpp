@@ -9,8 +9,6 @@ namespace {
 constexpr Index dimensions = 3;
 constexpr Index genes = 11;
 
-enum class Sums { logistic, counts, detected };
-
 SparseMatrix random_counts(const std::vector<Index>& unit_starts) {
   Random random(3);
   SparseMatrix counts{.cols = unit_starts.back()};
@@ -26,7 +24,7 @@ SparseMatrix random_counts(const std::vector<Index>& unit_starts) {
   return counts;
 }
 
-template <Sums kind>
+template <int channels>
 std::vector<double> probe_sums(const Context& context) {
   Backend& backend = context.backend();
   const std::vector<Index> starts = {0, 32, 640, 736};
@@ -41,27 +39,19 @@ std::vector<double> probe_sums(const Context& context) {
                         .widths = {1, 3, 6, 3, 1, 3, 1}};
   const auto coefficients =
       to_device(backend, random_normal_matrix<float>(genes, table.units() * dimensions, Random(2)));
-  const SparseMatrix counts = random_counts(starts);
-  const DeviceSparseInput device_counts(backend, counts);
 
   auto& primitives = backend.primitives<LikelihoodPrimitives>();
-  const Index width =
-      kind == Sums::detected
-          ? pair_count(dimensions + 1)
-          : table.channel_start(kind == Sums::counts ? count_channels : logistic_channels);
-  const DeviceBuffer<double> sums(backend, genes, table.units() * width);
-  if constexpr (kind == Sums::logistic) {
+  const DeviceBuffer<double> sums(backend, genes, table.units() * table.channel_start(channels));
+  if constexpr (channels == logistic_channels) {
     primitives.logistic_sums(table, coefficients.matrix(), sums.matrix());
-  } else if constexpr (kind == Sums::counts) {
+  } else {
+    const SparseMatrix counts = random_counts(starts);
+    const DeviceSparseInput device_counts(backend, counts);
     const auto order =
         to_device(backend, std::vector<std::int32_t>{4, 9, 0, 1, 2, 3, 5, 6, 7, 8, 10});
     const auto sizes = to_device(backend, std::vector<float>(genes, 2.5F));
     primitives.count_sums(table, {device_counts.view(), order.span(), sizes.span()},
                           coefficients.matrix(), sums.matrix());
-  } else {
-    const auto scales = to_device(backend, std::vector<double>(starts.back(), 200));
-    primitives.detected_sums(table, device_counts.view(), scales.span(),
-                             sums.matrix(counts.rows(), width));
   }
   const Array<double> result = to_host(backend, sums.span());
   return {result.begin(), result.end()};
@@ -70,9 +60,8 @@ std::vector<double> probe_sums(const Context& context) {
 }  // namespace
 
 void add_likelihood_probes(std::vector<Probe>& probes) {
-  probes.push_back({"logistic likelihood sums", 1e-5, probe_sums<Sums::logistic>});
-  probes.push_back({"negative binomial likelihood sums", 1e-5, probe_sums<Sums::counts>});
-  probes.push_back({"sums over detected cells", 1e-12, probe_sums<Sums::detected>});
+  probes.push_back({"logistic likelihood sums", 1e-5, probe_sums<logistic_channels>});
+  probes.push_back({"negative binomial likelihood sums", 1e-5, probe_sums<count_channels>});
 }
 
 }  // namespace cellwarp::doctor

@@ -161,45 +161,10 @@ TEST_P(Likelihood, CountSumsAreTheNaiveOnes) {
   expect_naive_sums(Problem(7), count_channels, 0.5F);
 }
 
-TEST_P(Likelihood, DetectedSumsAreTheNaiveOnes) {
-  for (const Index dimensions : {1, 8}) {
-    const Problem problem(dimensions);
-    std::vector<double> scales;
-    for (Index cell = 0; dimensions > 1 && cell < problem.starts.back(); ++cell) {
-      scales.push_back(1e6 / static_cast<double>(500 + cell));
-    }
-    const auto sums = undefined(problem.counts.rows(), pair_count(dimensions + 1));
-    primitives().detected_sums(upload(problem), DeviceSparseInput(backend(), problem.counts).view(),
-                               to_device(backend(), scales).span(), sums.matrix());
-
-    const Matrix<double> found = to_host(backend(), sums.matrix());
-    for (Index row = 0; row < found.rows(); ++row) {
-      std::vector<double> expected(found.cols());
-      for (Index i = problem.counts.offsets[row]; i < problem.counts.offsets[row + 1]; ++i) {
-        const Index cell = problem.counts.indices[i];
-        const double value = problem.counts.values[i];
-        const double y = scales.empty() ? value : std::log2(1 + scales[cell] * value);
-        const auto column = [&](Index j) {
-          return j == dimensions ? y : problem.products(j, cell);
-        };
-        for (Index j = 0; j <= dimensions; ++j) {
-          for (Index k = j; k <= dimensions; ++k) {
-            expected[pair_position(j, k, dimensions + 1)] += column(j) * column(k);
-          }
-        }
-      }
-      for (Index sum = 0; sum < found.cols(); ++sum) {
-        ASSERT_NEAR(found(row, sum), expected[sum], 1e-13 * expected.back()) << row << " " << sum;
-      }
-    }
-  }
-}
-
 TEST_P(Likelihood, TakesNoRequests) {
   const UnitTable table = upload(Problem(2));
   EXPECT_NO_THROW(primitives().logistic_sums(table, {}, {}));
   EXPECT_NO_THROW(primitives().count_sums(table, {}, {}, {}));
-  EXPECT_NO_THROW(primitives().detected_sums(table, {}, {}, {}));
 }
 
 INSTANTIATE_ON_ALL_DEVICES(Likelihood);

@@ -96,6 +96,15 @@ TEST_F(DeCommand, ComputesCovariatesAndLibrarySizesFromAllGenes) {
   }
 }
 
+TEST_F(DeCommand, TakesAnOffsetInPlaceOfTheLibrarySize) {
+  ASSERT_TRUE(succeeded(de(nested, {"--model", "nb", "--library-size", "n_counts"}, "sizes")));
+  const test::Outcome outcome = de(std::string(nested) + " + offset(log(n_counts))",
+                                   {"--model", "nb", "--library-size", "n_counts"});
+  ASSERT_TRUE(succeeded(outcome));
+  EXPECT_THAT(outcome.err, HasSubstr("--library-size is not used"));
+  EXPECT_EQ(table().texts("coef_Intercept"), table("sizes/genes.tsv").texts("coef_Intercept"));
+}
+
 TEST_F(DeCommand, RefusesTheWrongLevelUnlessForced) {
   EXPECT_TRUE(refused(de("~ marker + (1|individual)"), {"'marker'", "(1|individual/sample)"}));
   EXPECT_TRUE(refused(de("~ marker"), {"no random term", "(1|individual/sample)"}));

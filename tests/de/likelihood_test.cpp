@@ -180,8 +180,9 @@ TEST_P(MixedLikelihood, NegativeBinomialIsAtItsMaximum) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, MixedLikelihood,
-                         ::testing::Values("(1|sample)", "(1|individual/sample)",
-                                           "(1|individual) + (1|pool)", "(1 + score|sample)",
+                         ::testing::Values("(1|sample)", "I(score^2) + I(depth^2) + (1|sample)",
+                                           "(1|individual/sample)", "(1|individual) + (1|pool)",
+                                           "(1 + score|sample)",
                                            "(1 + marker|individual) + (1|pool)",
                                            "(1 + score||sample) + (1|individual)"));
 

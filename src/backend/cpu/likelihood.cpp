@@ -10,9 +10,6 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-// After highway.h, which it needs.
-#include <hwy/contrib/math/math-inl.h>
-
 #ifndef CELLWARP_LIKELIHOOD_TASK
 #define CELLWARP_LIKELIHOOD_TASK
 namespace cellwarp::cpu {
@@ -43,9 +40,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr Index tile_cells = 512;
 constexpr hn::ScalableTag<float> floats;
-constexpr hn::ScalableTag<double> doubles;
 constexpr Index float_lanes = hn::MaxLanes(floats);
-constexpr Index double_lanes = hn::MaxLanes(doubles);
 static_assert(UnitTable::granule % (2 * float_lanes) == 0 && tile_cells % UnitTable::granule == 0);
 
 /// Adds the dot products of `terms` with `rows` consecutive rows of products to `sums`.
@@ -176,66 +171,6 @@ void sum_task(const LikelihoodTask& task) {
   }
 }
 
-constexpr Index tile_entries = 256;
-
-double dot(const double* a, const double* b, Index padded) {
-  auto even = hn::Zero(doubles);
-  auto odd = hn::Zero(doubles);
-  for (Index i = 0; i < padded; i += 2 * double_lanes) {
-    const Index next = i + double_lanes;
-    even = hn::MulAdd(hn::Load(doubles, a + i), hn::Load(doubles, b + i), even);
-    odd = hn::MulAdd(hn::Load(doubles, a + next), hn::Load(doubles, b + next), odd);
-  }
-  return hn::GetLane(hn::SumOfLanes(doubles, even + odd));
-}
-
-/// Fills a row of `columns` for each local column and for y, padded with zeros.
-void gather_entries(const UnitTable& table, const std::int32_t* positions, const float* values,
-                    DeviceSpan<const double> scales, DeviceMatrix<double> columns, Index count) {
-  for (Index j = 0; j <= table.dimensions; ++j) {
-    std::fill(columns.row(j) + count, columns.row(j) + columns.cols(), 0.0);
-  }
-  std::fill_n(columns.row(0), count, 1.0);
-  for (Index j = 1; j < table.dimensions; ++j) {
-    std::transform(positions, positions + count, columns.row(j),
-                   [x = table.products.row(j)](std::int32_t position) { return x[position]; });
-  }
-  double* y = columns.row(table.dimensions);
-  if (scales.empty()) {
-    std::copy_n(values, count, y);
-    return;
-  }
-  for (Index i = 0; i < count; ++i) {
-    y[i] = scales[positions[i]] * values[i];
-  }
-  for (Index i = 0; i < columns.cols(); i += double_lanes) {
-    hn::Store(hn::Log2(doubles, hn::Load(doubles, y + i) + hn::Set(doubles, 1)), doubles, y + i);
-  }
-}
-
-void sum_detected(const UnitTable& table, const DeviceSparse& counts,
-                  DeviceSpan<const double> scales, DeviceMatrix<double> sums, Index first_row,
-                  Index end_row) {
-  const Index width = table.dimensions + 1;
-  Array<double> tile(width * tile_entries);
-  for (Index row = first_row; row < end_row; ++row) {
-    std::fill_n(sums.row(row), sums.cols(), 0.0);
-    const Index row_end = counts.offsets[row + 1];
-    for (Index entry = counts.offsets[row]; entry < row_end; entry += tile_entries) {
-      const Index count = std::min(tile_entries, row_end - entry);
-      const DeviceMatrix<double> columns(tile.data(), width, round_up(count, 2 * double_lanes),
-                                         tile_entries);
-      gather_entries(table, &counts.indices[entry], &counts.values[entry], scales, columns, count);
-      double* sum = sums.row(row);
-      for (Index j = 0; j < width; ++j) {
-        for (Index k = j; k < width; ++k) {
-          *sum++ += dot(columns.row(j), columns.row(k), columns.cols());
-        }
-      }
-    }
-  }
-}
-
 }  // namespace
 }  // namespace cellwarp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -244,7 +179,6 @@ HWY_AFTER_NAMESPACE();
 namespace cellwarp::cpu {
 
 HWY_EXPORT(sum_task);
-HWY_EXPORT(sum_detected);
 
 namespace {
 
@@ -260,14 +194,6 @@ class CpuLikelihood final : public LikelihoodPrimitives {
   void count_sums(const UnitTable& cells, const CountRequests& requests,
                   DeviceMatrix<const float> coefficients, DeviceMatrix<double> sums) override {
     split_and_sum(cells, &requests, coefficients, sums);
-  }
-
-  void detected_sums(const UnitTable& cells, const DeviceSparse& counts,
-                     DeviceSpan<const double> scales, DeviceMatrix<double> sums) override {
-    constexpr Index rows_per_task = 64;
-    parallel_ranges(workers_, counts.rows, rows_per_task, [&](Index begin, Index end, int) {
-      HWY_DYNAMIC_DISPATCH(sum_detected)(cells, counts, scales, sums, begin, end);
-    });
   }
 
   Index preferred_batch() const override { return Index{64} * workers_.count; }

@@ -25,12 +25,6 @@ class CudaLikelihood final : public LikelihoodPrimitives {
            shape_for(sums.rows() * cells.units()), cells, requests, coefficients, sums);
   }
 
-  void detected_sums(const UnitTable& cells, const DeviceSparse& counts,
-                     DeviceSpan<const double> scales, DeviceMatrix<double> sums) override {
-    launch(backend_, "detected_sums", detected_sums_kernel, shape_for(counts.rows), cells, counts,
-           scales, sums);
-  }
-
   Index preferred_batch() const override { return 2048; }
 
  private:
