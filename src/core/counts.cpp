@@ -108,6 +108,27 @@ class FeatureSubset final : public CountSource {
   Index kept_;
 };
 
+/// Copies `rows` to rows `first` onwards of `matrix`, whose offsets are already set.
+void copy_rows(const SparseView& rows, SparseMatrix& matrix, Index first) {
+  std::copy_n(rows.indices + rows.offsets[0], rows.entries(),
+              matrix.indices.data() + matrix.offsets[first]);
+  std::copy_n(rows.values + rows.offsets[0], rows.entries(),
+              matrix.values.data() + matrix.offsets[first]);
+}
+
+void append_rows(const Context& context, const SparseView& rows, SparseMatrix& matrix) {
+  const Index first = matrix.rows();
+  for (Index i = 0; i < rows.rows; ++i) {
+    matrix.offsets.push_back(matrix.entries() + rows.offsets[i + 1] - rows.offsets[i]);
+  }
+  matrix.indices.resize(matrix.entries());
+  matrix.values.resize(matrix.entries());
+  parallel_rows(context, rows.offsets, rows.rows, entries_per_task,
+                [&](Index begin, Index end, int) {
+                  copy_rows(rows.row_range(begin, end - begin), matrix, first + begin);
+                });
+}
+
 /// Rows `begin` to `end` of a block, transposed.
 EntryRun transpose_rows(const CountBlock& block, Index begin, Index end) {
   const SparseView rows = block.matrix;
@@ -123,40 +144,77 @@ EntryRun transpose_rows(const CountBlock& block, Index begin, Index end) {
 }
 
 /// Each thread transposes a run of rows small enough for its cache; the store joins the runs.
-std::unique_ptr<CountSource> transpose(const Context& context, const CountSource& source) {
-  const CountShape shape = source.shape();
-  auto store = std::make_unique<EntryStore>(context, other_axis(shape.axis), shape.rows(),
-                                            EntryStore::Order::canonical);
-  store->extend_to(shape.cols());
+class Transposer {
+ public:
+  Transposer(const Context& context, const CountShape& shape)
+      : context_(context),
+        store_(std::make_unique<EntryStore>(context, other_axis(shape.axis), shape.rows(),
+                                            EntryStore::Order::canonical)),
+        gathered_{.cols = shape.cols()} {
+    store_->extend_to(shape.cols());
 
-  // Every run has an offset for each column, so wide matrices need longer runs.
-  constexpr Index shortest_run = Index{1} << 18;
-  constexpr Index entries_per_column = 32;
-  constexpr Index available_bytes_per_entry = 64;
-  const Index affordable = context.memory_available() / available_bytes_per_entry;
-  const Index run_entries = std::max(
-      shortest_run, std::min({entries_per_column * shape.cols(), affordable, Index{1} << 30}));
-  const Index runs_per_block =
-      std::clamp<Index>(affordable / run_entries, 1, 2 * context.threads());
+    // Every run keeps an offset for each column in memory, so wide matrices need longer runs.
+    constexpr Index shortest_run = Index{1} << 18;
+    constexpr Index entries_per_column = 32;
+    constexpr Index available_bytes_per_entry = 64;
+    const Index affordable = context.memory_available() / available_bytes_per_entry;
+    run_entries_ = std::max(
+        shortest_run, std::min({entries_per_column * shape.cols(), affordable, Index{1} << 30}));
+    runs_per_block_ = std::clamp<Index>(affordable / run_entries_, 1, 2 * context.threads());
+  }
 
-  source.scan(context, runs_per_block * run_entries, [&](const CountBlock& block) {
-    const Index parts = ceil_div(block.matrix.entries(), run_entries);
+  Index block_entries() const { return runs_per_block_ * run_entries_; }
+
+  /// Dense files and subsets come in blocks far shorter than a run, which are gathered first.
+  void add(const CountBlock& block) {
+    const Index long_enough = run_entries_ / 4;
+    if (block.matrix.entries() >= long_enough) {
+      add_gathered();
+      add_runs(block);
+      return;
+    }
+    append_rows(context_, block.matrix, gathered_);
+    first_gathered_ = block.first + block.matrix.rows - gathered_.rows();
+    if (gathered_.entries() >= block_entries() / 2) {
+      add_gathered();
+    }
+  }
+
+  std::unique_ptr<CountSource> finish() {
+    add_gathered();
+    return std::move(store_);
+  }
+
+ private:
+  void add_gathered() {
+    add_runs({first_gathered_, gathered_});
+    gathered_.offsets.resize(1);
+  }
+
+  void add_runs(const CountBlock& block) {
+    const SparseView& rows = block.matrix;
     std::vector<Index> bounds{0};
-    for (Index left = parts; left > 0 && bounds.back() < block.matrix.rows; --left) {
-      const Index remaining =
-          block.matrix.offsets[block.matrix.rows] - block.matrix.offsets[bounds.back()];
-      bounds.push_back(block_end(block.matrix.offsets, bounds.back(), block.matrix.rows,
-                                 ceil_div(remaining, left)));
+    for (Index left = ceil_div(rows.entries(), run_entries_); left > 0 && bounds.back() < rows.rows;
+         --left) {
+      const Index remaining = rows.offsets[rows.rows] - rows.offsets[bounds.back()];
+      bounds.push_back(
+          block_end(rows.offsets, bounds.back(), rows.rows, ceil_div(remaining, left)));
     }
     std::vector<EntryRun> runs(bounds.size() - 1);
-    parallel_for(context, std::ssize(runs),
+    parallel_for(context_, std::ssize(runs),
                  [&](Index i, int) { runs[i] = transpose_rows(block, bounds[i], bounds[i + 1]); });
     for (EntryRun& run : runs) {
-      store->add(std::move(run));
+      store_->add(std::move(run));
     }
-  });
-  return store;
-}
+  }
+
+  const Context& context_;
+  std::unique_ptr<EntryStore> store_;
+  Index run_entries_;
+  Index runs_per_block_;
+  SparseMatrix gathered_;
+  Index first_gathered_ = 0;
+};
 
 Index affordable_entries(const Context& context) {
   return context.memory_available() / entry_bytes;
@@ -167,14 +225,6 @@ Index affordable_entries(const Context& context) {
       "holding these counts in memory takes up to {}, more than is left of the budget. Raise "
       "--memory",
       format_bytes(entries * entry_bytes));
-}
-
-/// Copies `rows` to rows `first` onwards of `matrix`, whose offsets are already set.
-void copy_rows(const SparseView& rows, SparseMatrix& matrix, Index first) {
-  std::copy_n(rows.indices + rows.offsets[0], rows.entries(),
-              matrix.indices.data() + matrix.offsets[first]);
-  std::copy_n(rows.values + rows.offsets[0], rows.entries(),
-              matrix.values.data() + matrix.offsets[first]);
 }
 
 double sum_of(std::span<const float> values) {
@@ -224,7 +274,10 @@ std::unique_ptr<CountSource> orient(const Context& context, const CountSource& s
   if (source.shape().axis == axis) {
     return std::make_unique<SameCounts>(source);
   }
-  return transpose(context, source);
+  Transposer transposer(context, source.shape());
+  source.scan(context, transposer.block_entries(),
+              [&](const CountBlock& block) { transposer.add(block); });
+  return transposer.finish();
 }
 
 std::unique_ptr<CountSource> keep_features(const CountSource& source,
@@ -242,19 +295,10 @@ SparseMatrix load_counts(const Context& context, const CountSource& source, Axis
   matrix.values.reserve(std::min(shape.entries, affordable));
 
   oriented->scan(context, default_block_entries(context), [&](const CountBlock& block) {
-    const SparseView& rows = block.matrix;
-    if (matrix.entries() + rows.entries() > affordable) {
+    if (matrix.entries() + block.matrix.entries() > affordable) {
       fail_for_memory(shape.entries);
     }
-    for (Index i = 0; i < rows.rows; ++i) {
-      matrix.offsets.push_back(matrix.entries() + rows.offsets[i + 1] - rows.offsets[i]);
-    }
-    matrix.indices.resize(matrix.entries());
-    matrix.values.resize(matrix.entries());
-    parallel_rows(context, rows.offsets, rows.rows, entries_per_task,
-                  [&](Index begin, Index end, int) {
-                    copy_rows(rows.row_range(begin, end - begin), matrix, block.first + begin);
-                  });
+    append_rows(context, block.matrix, matrix);
   });
   return matrix;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/block_stream.hpp"
 #include "core/machine.hpp"
 #include "core/sparse_rows.hpp"
 
@@ -15,6 +16,14 @@ constexpr Index entry_bytes = sizeof(Entry);
 /// Where `row` starts among the entries of `run`, for a row inside or outside it.
 Index offset_of(const EntryRun& run, Index row) {
   return run.offsets[std::clamp(row, run.first_row, run.end_row()) - run.first_row];
+}
+
+/// Many stores may be alive, one for each library of a study. Each takes its share of what the
+/// others left, but together they leave the analysis room to work.
+Index memory_allowance(const Context& context, double share) {
+  const Index reserve = std::min(context.memory_budget() / 3, Index{2} << 30);
+  const Index available = context.memory_available();
+  return std::min(static_cast<Index>(static_cast<double>(available) * share), available - reserve);
 }
 
 }  // namespace
@@ -49,7 +58,7 @@ EntryStore::EntryStore(const Context& context, Axis axis, Index cols, Order orde
     : axis_(axis),
       cols_(cols),
       order_(order),
-      memory_left_(static_cast<Index>(context.memory_available() * memory_share)),
+      memory_left_(memory_allowance(context, memory_share)),
       scratch_folder_(context.scratch()) {}
 
 void EntryStore::extend_to(Index rows) {
@@ -132,14 +141,14 @@ void EntryStore::scan(const Context& context, Index max_entries,
   std::vector<Slice> slices;
   Index window_end = 0;
 
-  SparseMatrix block{.cols = cols_};
-  for (Index first = 0, last = 0; first < rows; first = last) {
+  const auto assemble = [&](Index first, Index entries, SparseMatrix& block) {
     if (first == window_end) {
       window_end = block_end(offsets.data(), first, rows, window_entries);
       slices = load_slices(context, first, window_end, staging);
     }
-    last = block_end(offsets.data(), first, window_end, max_entries);
-    shape_block(block, offsets.data(), first, last);
+    block.cols = cols_;
+    shape_block(block, offsets.data(), first,
+                block_end(offsets.data(), first, window_end, entries));
     parallel_rows(context, block.offsets.data(), block.rows(), entries_per_task,
                   [&](Index begin, Index end, int) {
                     std::vector<Index> cursors(block.offsets.begin() + begin,
@@ -151,7 +160,10 @@ void EntryStore::scan(const Context& context, Index max_entries,
     if (order_ == Order::arbitrary) {
       canonicalize(context, block);
     }
-    visit({first, block});
+  };
+  BlockStream blocks(context, rows, max_entries, file_.has_value(), assemble);
+  while (const std::optional<CountBlock> block = blocks.next()) {
+    visit(*block);
   }
 }
 

@@ -151,15 +151,17 @@ struct Dataset::State {
     const Factor types = make_factor(contents.feature_types);
     const bool keeps_all = options.feature_type.empty() &&
                            (options.modality == Modality::all || types.levels.size() <= 1);
-    if (keeps_all || !contents.counts) {
+    if (keeps_all || options.feature_type == "all" || !contents.counts) {
       return;
     }
     const std::string usual = options.modality == Modality::peaks ? "Peaks" : "Gene Expression";
     const std::string wanted = options.feature_type.empty() ? usual : options.feature_type;
     const std::optional<Index> type = find_name(types.levels, wanted);
     if (!type) {
-      fail_input("{}: no feature has the type {}. Its types are {}; choose one with --feature-type",
-                 file, in_quotes(wanted), list_some(types.levels));
+      fail_input(
+          "{}: no feature has the type {}. Its types are {}; choose one, or all, with "
+          "--feature-type",
+          file, in_quotes(wanted), list_some(types.levels));
     }
     std::vector<Index> kept;
     for (Index i = 0; i < std::ssize(types.codes); ++i) {

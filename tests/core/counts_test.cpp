@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "core/machine.hpp"
 #include "core/random.hpp"
 #include "support/counts.hpp"
 #include "support/files.hpp"
@@ -14,8 +13,7 @@ constexpr std::array<Axis, 2> both_axes = {Axis::cells, Axis::features};
 
 /// Leaves no room for data, so that everything spills.
 Context starved_context(const std::string& scratch) {
-  return Context(
-      {.device = "cpu", .threads = 3, .memory_bytes = resident_memory_bytes(), .scratch = scratch});
+  return Context({.device = "cpu", .threads = 3, .memory_bytes = 1 << 20, .scratch = scratch});
 }
 
 TEST(Counts, KeepTheirValuesInEitherOrientation) {
@@ -52,6 +50,19 @@ TEST(Counts, SpillToANamelessScratchFileBeyondTheBudget) {
   std::filesystem::remove(scratch.path());
   EXPECT_THAT([&] { orient(context, source, Axis::features); }, refuses_with("--scratch"));
   EXPECT_THAT([&] { load_counts(context, source, Axis::cells); }, refuses_with("--memory"));
+}
+
+TEST(Counts, ComingInShortBlocksAreTransposedWhole) {
+  const Context context({.device = "cpu", .threads = 2});
+  const Matrix<float> all = random_counts(2500, 900, 0.7);
+  const MemoryCounts source(to_sparse(all, Axis::features), Axis::features);
+  std::vector<Index> features;
+  for (Index j = 0; j < all.cols(); j += j > 600 && j < 800 ? 1 : 2) {
+    features.push_back(j);
+  }
+  const auto subset = keep_features(source, features);
+  EXPECT_TRUE(to_dense(context, *orient(context, *subset, Axis::cells)) ==
+              to_dense(context, *subset));
 }
 
 TEST(Counts, SelectFeaturesInTheOrderAsked) {

@@ -35,6 +35,11 @@ class Hierarchies : public ::testing::Test {
     return to_dense(context, Dataset(context, path, options).counts(), max_entries);
   }
 
+  /// Writes one file of a Zarr store.
+  void put(const std::string& key, const std::string& content) const {
+    folder.write("file/" + key, content);
+  }
+
   Matrix<float> normalised() const {
     Matrix<float> values = counts;
     for (float& value : values.values()) {
@@ -152,7 +157,7 @@ TEST_F(Hierarchies, CorruptStructureIsNamed) {
   EXPECT_THAT([&] { read_with([](SparseMatrix& m) { m.values.pop_back(); }); },
               refuses_with("values but"));
   EXPECT_THAT([&] { read_with([](SparseMatrix& m) { m.cols = 40; }); },
-              refuses_with("names 53 cells and 31 features"));
+              refuses_with("names 31 features"));
   EXPECT_THAT([&] { read_with([](SparseMatrix& m) { m.cols = Index{1} << 40; }); },
               refuses_with("beyond the limit"));
 
@@ -163,6 +168,22 @@ TEST_F(Hierarchies, CorruptStructureIsNamed) {
   bytes[bytes.find("\x78\x01") + 40] ^= 0x55;
   folder.write("file", bytes);
   EXPECT_THAT([&] { read(); }, refuses_with("element X/data: the chunk at position 0 is corrupt"));
+}
+
+TEST_F(Hierarchies, DamageToTheHeapOfStringsIsNamed) {
+  io::write_h5ad(context, path,
+                 {MemoryCounts(to_sparse(counts), Axis::cells), numbered_names("cell", cells),
+                  numbered_names("gene", genes)},
+                 /*compress=*/false);
+  const std::string whole = read_bytes(path);
+  const std::size_t name = whole.find("cell17");
+  // The number and the size in the header before a string, and the signature of its heap.
+  for (const std::size_t position : {name - 16, name - 8, name - 3, whole.rfind("GCOL", name)}) {
+    std::string bytes = whole;
+    bytes[position] ^= 0x40;
+    folder.write("file", bytes);
+    EXPECT_THAT([&] { read(); }, refuses_with("its text is corrupt"));
+  }
 }
 
 TEST_F(Hierarchies, ColumnsOfEveryEraKeepTheirLabelsAndGaps) {
@@ -254,16 +275,85 @@ TEST_F(Hierarchies, LoomHasGenesAsRows) {
   EXPECT_THAT(read().values(), ElementsAre(1, 0, 0, 3, 2, 0));
 }
 
+TEST_F(Hierarchies, LoomHasGraphsLayersAndCharacterReferences) {
+  {
+    Hdf5Builder file(path);
+    file.numbers("matrix", {1, 3}, {0.5, 0, 1.5});
+    file.numbers("layers/counts", {1, 3}, {1, 0, 4});
+    file.texts("col_attrs/CellID", {"a", "b&#;", "c"});
+    file.texts("col_attrs/type", {"na&#239;ve", "B", "B"});
+    file.texts("row_attrs/Gene", {"&#946;2m"});
+    file.numbers("col_graphs/knn/a", {2}, {2, 0});
+    file.numbers("col_graphs/knn/b", {2}, {1, 2});
+    file.numbers("col_graphs/knn/w", {2}, {0.25, 0.75});
+  }
+  const Dataset dataset(context, path);
+  EXPECT_EQ(dataset.element(), "layers/counts");
+  EXPECT_THAT(dataset.cell_names(), ElementsAre("a", "b&#;", "c"));
+  EXPECT_THAT(dataset.features().names, ElementsAre("\u03b22m"));
+  EXPECT_EQ(dataset.cell_column("type").labels()[0], "na\u00efve");
+  const SparseMatrix graph = dataset.graph("knn");
+  EXPECT_THAT(graph.indices, ElementsAre(2, 1));
+  EXPECT_THAT(graph.values, ElementsAre(0.75, 0.25));
+}
+
+TEST_F(Hierarchies, AFalseSizeIsRefusedBeforeItIsBelieved) {
+  constexpr hsize_t claimed = 50'000'000;
+  {
+    Hdf5Builder file = anndata({"age"});
+    file.numbers("X", {cells, claimed}, {}, {.chunk = {8, 8}});
+    file.numbers("obs/age", {claimed}, {}, {.chunk = {8}});
+  }
+  EXPECT_THAT([&] { read(); }, refuses_with("50000000 features, but the file names 31"));
+  EXPECT_THAT([&] { Dataset(context, path, {.values = Values::unused}).cell_column("age"); },
+              refuses_with("expected 53 values"));
+}
+
+TEST_F(Hierarchies, AMatrixBeyondTheBudgetIsReadAheadWithTheSameResult) {
+  const Context tight({.device = "cpu", .threads = 3, .memory_bytes = 1 << 20});
+  SparseMatrix matrix = to_sparse(counts);
+  {
+    Hdf5Builder file = anndata();
+    file.sparse("X", matrix, true, {.chunk = {64}, .gzip = true});
+    file.dense("layers/dense", counts);
+    matrix.indices.back() = genes;
+    file.sparse("layers/damaged", matrix);
+  }
+  for (const char* layer : {"X", "dense"}) {
+    const Dataset dataset(tight, path, {.layer = layer});
+    EXPECT_THAT(
+        [&] { dataset.counts().scan(tight, 50, [](auto&) { throw InputError("stopped early"); }); },
+        refuses_with("stopped early"));
+    EXPECT_TRUE(to_dense(tight, dataset.counts(), 50) == counts);
+  }
+  EXPECT_THAT([&] { to_dense(tight, Dataset(tight, path, {.layer = "damaged"}).counts(), 50); },
+              refuses_with("the index 31"));
+}
+
 template <class T>
 std::string bytes_of(std::initializer_list<T> values) {
   return {reinterpret_cast<const char*>(values.begin()), values.size() * sizeof(T)};
 }
 
+TEST_F(Hierarchies, ZarrDamageIsToldFromAbsentChunks) {
+  put(".zgroup", "{}");
+  put("checked/zarr.json", R"({"shape": [9], "data_type": "uint8", "codecs": [{"name": "crc32c"}],
+      "chunk_grid": {"configuration": {"chunk_shape": [9]}}})");
+  put("checked/c/0", "123456789" + bytes_of({0xE3069283}));
+  const io::NodePtr root = io::open_zarr(path);
+  EXPECT_EQ(root->get("checked")->values<Index>()[8], '9');
+  put("checked/c/0", "123456780" + bytes_of({0xE3069283}));
+  EXPECT_THAT([&] { root->get("checked")->values<Index>(); }, refuses_with("corrupt"));
+
+  const std::string zeros = R"({"shape": [5000], "chunks": [2500], "dtype": "<i4"})";
+  put("X/.zgroup", "{}");
+  put("X/data/.zarray", zeros);
+  EXPECT_THAT(root->get("X/data")->values<Index>(), ::testing::Each(0));
+  put("X/indptr/.zarray", zeros);
+  EXPECT_THAT([&] { root->get("X/data")->values<Index>(); }, refuses_with("is missing"));
+}
+
 TEST_F(Hierarchies, ZarrReadsBothVersionsShardsAndAbsentChunks) {
-  const auto put = [&](const std::string& key, const std::string& content) {
-    std::filesystem::create_directories(std::filesystem::path(path + "/" + key).parent_path());
-    folder.write("file/" + key, content);
-  };
   put(".zgroup", "{}");
   for (const std::string table : {"obs", "var"}) {
     put(table + "/zarr.json", R"({"attributes": {"_index": "i"}})");

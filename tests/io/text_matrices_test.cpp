@@ -77,6 +77,19 @@ TEST_F(TextMatrices, LargeShuffledMatrixMarketKeepsEveryEntry) {
   EXPECT_THAT(read_lines, refuses_with("line 350003: expected a row from 1 to 900"));
 }
 
+TEST_F(TextMatrices, MatrixMarketKeepsItsOrientationForAnyThreadCount) {
+  folder.write("barcodes.tsv", fmt::format("{}", fmt::join(numbered_names("c", 40), "\n")));
+  std::string content = banner + "3 40 120\n";
+  for (int entry = 0; entry < 120; ++entry) {
+    content += fmt::format("{} {} 1\n", entry % 3 + 1, entry / 3 + 1);
+  }
+  const std::string path = folder.write("matrix.mtx", content);
+  for (const int threads : {1, 40}) {
+    const Context threaded({.device = "cpu", .threads = threads});
+    EXPECT_EQ(Dataset(threaded, path).counts().shape().axis, Axis::cells);
+  }
+}
+
 TEST_F(TextMatrices, BadMatrixMarketIsNamed) {
   EXPECT_THAT([&] { read_market(banner + "3 2 9000000000000\n1 1 1\n"); },
               refuses_with("but the file has 1"));
@@ -141,6 +154,7 @@ TEST_F(TextMatrices, CellMetadataIsJoinedByName) {
   };
   EXPECT_THAT(donors("cell,donor\nGT-1,7\nother,1\nAC-1,007\n"), ElementsAre("007", "7"));
   EXPECT_THAT(donors("Donor\tBarcode\n7\tGT-1\n"), ElementsAre("", "7"));
+  EXPECT_THAT(donors("cell;donor\nAC-1;K\xf6ln\nGT-1;K\u00f6ln\n"), ::testing::Each("K\u00f6ln"));
   EXPECT_THAT([&] { donors("cell,donor\nAC.1,7\n"); },
               refuses_with("'AC-1' and 'AC.1' differ only"));
   folder.write("barcodes.tsv", "AC-1\nAC-1\n");

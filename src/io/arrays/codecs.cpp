@@ -6,13 +6,10 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <limits>
 #include <memory>
 
 namespace cellwarp::io {
 namespace {
-
-constexpr std::size_t max_chunk_bytes = std::numeric_limits<unsigned>::max();
 
 std::optional<std::size_t> inflate(Codec codec, std::span<const std::byte> in,
                                    std::span<std::byte> out) {
@@ -69,7 +66,7 @@ void interleave(const std::byte* __restrict in, std::size_t count, std::byte* __
 
 std::optional<std::size_t> decompress(Codec codec, std::span<const std::byte> in,
                                       std::span<std::byte> out) {
-  if (in.empty() || in.size() > max_chunk_bytes || out.size() > max_chunk_bytes) {
+  if (in.empty() || std::max(std::ssize(in), std::ssize(out)) > max_chunk_bytes) {
     return std::nullopt;
   }
   switch (codec) {
@@ -85,8 +82,8 @@ std::optional<std::size_t> decompress(Codec codec, std::span<const std::byte> in
 }
 
 bool decompress_growing(Codec codec, std::span<const std::byte> in, Array<std::byte>& out) {
-  constexpr std::size_t first_size = std::size_t{1} << 16;
-  for (std::size_t size = std::max(first_size, 4 * in.size()); size <= max_chunk_bytes; size *= 4) {
+  constexpr Index first_size = Index{1} << 16;
+  for (Index size = std::max(first_size, 4 * std::ssize(in)); size <= max_chunk_bytes; size *= 4) {
     out.clear();
     out.resize(size);
     if (const std::optional<std::size_t> filled = decompress(codec, in, out)) {

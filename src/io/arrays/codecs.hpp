@@ -8,13 +8,16 @@
 
 namespace cellwarp::io {
 
+/// The most that a chunk may hold, stored or decoded. The codecs count bytes in an `int`.
+constexpr Index max_chunk_bytes = (Index{1} << 31) - 1;
+
 enum class Codec { zlib, gzip, lzf, zstd, blosc };
 
 /// Returns how many bytes of `out` it filled, or nothing if the data is corrupt or does not fit.
 std::optional<std::size_t> decompress(Codec codec, std::span<const std::byte> in,
                                       std::span<std::byte> out);
 
-/// Decompresses data of unknown size, up to 4 GiB. False if it is corrupt.
+/// Decompresses data of unknown size, up to `max_chunk_bytes`. False if it is corrupt.
 bool decompress_growing(Codec codec, std::span<const std::byte> in, Array<std::byte>& out);
 
 /// Undoes the shuffle filter, which stores all first bytes, then all second bytes, and so on.

@@ -6,13 +6,20 @@
 #include <functional>
 
 #include "core/fail.hpp"
-#include "io/arrays/hdf5.hpp"
+#include "io/arrays/hdf5_strings.hpp"
 
 namespace cellwarp::io {
 namespace {
 
 /// Reads a whole dataset or attribute as the given type, or throws.
 using Reader = std::function<void(hid_t memory_type, void* out)>;
+
+/// What is read around the library. Both are null for an object that a link may have placed in
+/// another file.
+struct DirectAccess {
+  std::shared_ptr<const File> bytes;
+  std::shared_ptr<const Hdf5StringHeaps> heaps;
+};
 
 /// Call this straight after the read, while the library still knows why it failed.
 void check_read(const Node& node, herr_t status) {
@@ -23,7 +30,7 @@ void check_read(const Node& node, herr_t status) {
 
 /// Strings of fixed or variable length.
 std::vector<std::string> read_strings(const Node& node, hid_t stored_type, Index count,
-                                      const Reader& read) {
+                                      const DirectAccess& direct, const Reader& read) {
   const Hdf5Id type(H5Tcopy(stored_type));
   const std::size_t width = H5Tget_size(type);
   node.require_room(count, static_cast<Index>(sizeof(std::string) + width));
@@ -31,8 +38,17 @@ std::vector<std::string> read_strings(const Node& node, hid_t stored_type, Index
   if (count == 0) {
     return strings;
   }
-  strings.reserve(count);
+  if (H5Tis_variable_str(type) > 0 && direct.heaps) {
+    std::vector<Hdf5StringHeaps::Reference> references(count);
+    read(Hdf5StringHeaps::reference_type(), references.data());
+    std::optional<std::vector<std::string>> found = direct.heaps->follow(references);
+    if (!found) {
+      node.fail("its text is corrupt. Copy or download the file again");
+    }
+    return std::move(*found);
+  }
 
+  strings.reserve(count);
   if (H5Tis_variable_str(type) > 0) {
     std::vector<char*> pointers(count);
     read(type, pointers.data());
@@ -83,11 +99,13 @@ Node::Kind kind_of_type(hid_t type) {
 /// One field of a dataset of records, as in files of anndata 0.6.
 class Hdf5Field final : public Node {
  public:
-  Hdf5Field(std::string file, std::string path, Hdf5Id dataset, std::string name, Hdf5Id type)
+  Hdf5Field(std::string file, std::string path, Hdf5Id dataset, std::string name, Hdf5Id type,
+            DirectAccess direct)
       : Node(std::move(file), std::move(path)),
         dataset_(dataset),
         name_(std::move(name)),
-        type_(type) {}
+        type_(type),
+        direct_(std::move(direct)) {}
 
   Kind kind() const override {
     if (H5Tget_class(type_) != H5T_ARRAY) {
@@ -127,7 +145,7 @@ class Hdf5Field final : public Node {
   NodePtr child(const std::string& /*name*/) const override { return nullptr; }
 
   std::vector<std::string> read_text() const override {
-    return read_strings(*this, type_, extent().rows * extent().cols,
+    return read_strings(*this, type_, extent().rows * extent().cols, direct_,
                         [&](hid_t type, void* out) { read(type, out); });
   }
 
@@ -140,15 +158,15 @@ class Hdf5Field final : public Node {
   Hdf5Id dataset_;
   std::string name_;
   Hdf5Id type_;
+  DirectAccess direct_;
 };
 
 class Hdf5Node final : public Node {
  public:
-  /// `bytes` is null for an object that a link places in another file.
-  Hdf5Node(std::string file, std::string path, Hdf5Id object, std::shared_ptr<const File> bytes)
+  Hdf5Node(std::string file, std::string path, Hdf5Id object, DirectAccess direct)
       : Node(std::move(file), std::move(path)),
         object_(object),
-        bytes_(std::move(bytes)),
+        direct_(std::move(direct)),
         type_(H5Iget_type(object_) == H5I_DATASET ? H5Dget_type(object_) : H5I_INVALID_HID) {}
 
   Kind kind() const override { return is_dataset() ? kind_of_type(type_) : Kind::group; }
@@ -164,6 +182,9 @@ class Hdf5Node final : public Node {
       if (H5Literate(object_, H5_INDEX_NAME, H5_ITER_INC, nullptr, add, &names) < 0) {
         fail_to_open();
       }
+      // As they lie in the file, which is nearly always as they were written.
+      std::ranges::stable_sort(names, {},
+                               [&](const std::string& name) { return address_of(name); });
     } else if (kind() == Kind::group) {
       for (int i = 0; i < H5Tget_nmembers(type_); ++i) {
         const std::unique_ptr<char, decltype(&H5free_memory)> name(H5Tget_member_name(type_, i),
@@ -180,7 +201,7 @@ class Hdf5Node final : public Node {
       return {};
     }
     return read_strings(
-        *this, Hdf5Id(H5Aget_type(attribute.id)), attribute.count,
+        *this, Hdf5Id(H5Aget_type(attribute.id)), attribute.count, direct_,
         [&](hid_t type, void* out) { check_read(*this, H5Aread(attribute.id, type, out)); });
   }
 
@@ -204,7 +225,7 @@ class Hdf5Node final : public Node {
     if (kind() != Kind::numbers && kind() != Kind::booleans) {
       fail("expected an array of numbers");
     }
-    return open_hdf5_numbers(*this, object_, extent(), bytes_);
+    return open_hdf5_numbers(*this, object_, extent(), direct_.bytes);
   }
 
  private:
@@ -215,12 +236,17 @@ class Hdf5Node final : public Node {
 
   bool is_dataset() const { return type_.is_valid(); }
 
+  unsigned long address_of(const std::string& name) const {
+    H5G_stat_t status{};
+    H5Gget_objinfo(object_, name.c_str(), /*follow_link=*/false, &status);
+    return status.objno[0];
+  }
+
   [[noreturn]] void fail_to_open() const {
-    fail(
-        fmt::format("a member cannot be opened ({}). The file is corrupt, or was written with "
-                    "libver='latest' by a newer "
-                    "HDF5 than {}.{}; if so, save it again without that option",
-                    hdf5_error(), H5_VERS_MAJOR, H5_VERS_MINOR));
+    fail(fmt::format(
+        "a member cannot be opened ({}). The file is corrupt, or was written with "
+        "libver='latest' by a newer HDF5 than {}.{}; if so, save it again without that option",
+        hdf5_error(), H5_VERS_MAJOR, H5_VERS_MINOR));
   }
 
   Attribute open_attribute(const std::string& name, H5T_class_t wanted) const {
@@ -245,7 +271,7 @@ class Hdf5Node final : public Node {
         return nullptr;
       }
       return std::make_shared<Hdf5Field>(file(), path_of(name), object_, name,
-                                         Hdf5Id(H5Tget_member_type(type_, field)));
+                                         Hdf5Id(H5Tget_member_type(type_, field)), direct_);
     }
     const htri_t exists = H5Lexists(object_, name.c_str(), H5P_DEFAULT);
     if (exists < 0) {
@@ -262,17 +288,18 @@ class Hdf5Node final : public Node {
       fail_to_open();
     }
     return std::make_shared<Hdf5Node>(file(), path_of(name), object,
-                                      link.type == H5L_TYPE_HARD ? bytes_ : nullptr);
+                                      link.type == H5L_TYPE_HARD ? direct_ : DirectAccess());
   }
 
   std::vector<std::string> read_text() const override {
-    return read_strings(*this, type_, extent().rows * extent().cols, [&](hid_t type, void* out) {
-      check_read(*this, H5Dread(object_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out));
-    });
+    return read_strings(
+        *this, type_, extent().rows * extent().cols, direct_, [&](hid_t type, void* out) {
+          check_read(*this, H5Dread(object_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out));
+        });
   }
 
   Hdf5Id object_;
-  std::shared_ptr<const File> bytes_;
+  DirectAccess direct_;
   Hdf5Id type_;
 };
 
@@ -293,18 +320,18 @@ bool is_hdf5(const std::filesystem::path& path) {
 }
 
 NodePtr open_hdf5(const std::filesystem::path& path) {
-  auto bytes = std::make_shared<const File>(File::open(path));
+  const auto bytes = std::make_shared<const File>(File::open(path));
   const auto lock = enter_hdf5();
   const Hdf5Id file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   const Hdf5Id root(file.is_valid() ? H5Oopen(file, "/", H5P_DEFAULT) : H5I_INVALID_HID);
   if (!root.is_valid()) {
     fail_input(
         "{}: cannot be opened as HDF5 ({}). The file is truncated, corrupt or still open in the "
-        "program that wrote it, "
-        "or a newer HDF5 than {}.{} wrote it with libver='latest'",
+        "program that wrote it, or a newer HDF5 than {}.{} wrote it with libver='latest'",
         path.string(), hdf5_error(), H5_VERS_MAJOR, H5_VERS_MINOR);
   }
-  return std::make_shared<Hdf5Node>(path.string(), "", root, std::move(bytes));
+  return std::make_shared<Hdf5Node>(path.string(), "", root,
+                                    DirectAccess{bytes, Hdf5StringHeaps::open(file, bytes)});
 }
 
 }  // namespace cellwarp::io

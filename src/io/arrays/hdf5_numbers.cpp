@@ -79,6 +79,8 @@ struct Pipeline {
   std::uint32_t shuffle_bit = 0;
   std::uint32_t codec_bit = 0;
   Codec codec = Codec::zlib;
+
+  bool has_filters() const { return (shuffle_bit | codec_bit) != 0; }
 };
 
 std::optional<Codec> codec_of(H5Z_filter_t filter) {
@@ -125,28 +127,49 @@ struct Hdf5ChunkLoader {
 
   void operator()(Index row, Index col, std::span<std::byte> out, ChunkScratch& scratch) const {
     const std::array<hsize_t, 2> start = {static_cast<hsize_t>(row), static_cast<hsize_t>(col)};
-    std::uint32_t skipped = 0;
-    if (!pipeline || !fetch_raw(start.data(), out.size(), scratch.stored, skipped)) {
+    const hsize_t size = pipeline ? stored_size(start.data(), out.size()) : 0;
+    if (size == 0) {
       read_through_library(start, out);
-    } else if (!decode(~skipped, scratch, out)) {
-      fail_input("{}: the chunk at position {} is corrupt. Copy or download the file again", place,
-                 row);
+      return;
+    }
+    if (!pipeline->has_filters() && size == out.size()) {
+      fetch_raw(start.data(), out);
+      return;
+    }
+    scratch.stored.clear();
+    scratch.stored.resize(size);
+    if (!decode(~fetch_raw(start.data(), scratch.stored), scratch, out)) {
+      fail_as_corrupt(start[0]);
     }
   }
 
-  /// False for a chunk that was never written, which the library then fills.
-  bool fetch_raw(const hsize_t* start, std::size_t decoded_bytes, Array<std::byte>& stored,
-                 std::uint32_t& skipped) const {
+  [[noreturn]] void fail_as_corrupt(hsize_t row) const {
+    fail_input("{}: the chunk at position {} is corrupt. Copy or download the file again", place,
+               row);
+  }
+
+  /// 0 for a chunk that was never written, which the library then fills.
+  hsize_t stored_size(const hsize_t* start, std::size_t decoded_bytes) const {
     constexpr std::size_t header_allowance = 1024;
     const auto lock = enter_hdf5();
     hsize_t size = 0;
-    if (H5Dget_chunk_storage_size(dataset, start, &size) < 0 || size == 0 ||
-        size > 2 * decoded_bytes + header_allowance) {
-      return false;
+    if (H5Dget_chunk_storage_size(dataset, start, &size) < 0) {
+      return 0;
     }
-    stored.clear();
-    stored.resize(size);
-    return H5Dread_chunk(dataset, H5P_DEFAULT, start, &skipped, stored.data()) >= 0;
+    if (size > 2 * decoded_bytes + header_allowance) {
+      fail_as_corrupt(start[0]);
+    }
+    return size;
+  }
+
+  /// Returns the mask of the filters that the chunk skipped.
+  std::uint32_t fetch_raw(const hsize_t* start, std::span<std::byte> stored) const {
+    const auto lock = enter_hdf5();
+    std::uint32_t skipped = 0;
+    if (H5Dread_chunk(dataset, H5P_DEFAULT, start, &skipped, stored.data()) < 0) {
+      fail_as_corrupt(start[0]);
+    }
+    return skipped;
   }
 
   bool decode(std::uint32_t applied, ChunkScratch& scratch, std::span<std::byte> out) const {
@@ -210,14 +233,16 @@ Extent chunk_extent(hid_t properties, Extent extent) {
 
 std::unique_lock<std::mutex> enter_hdf5() {
   static std::mutex mutex;
-  static bool has_filters = false;
+  static bool is_prepared = false;
   std::unique_lock lock(mutex);
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  if (!std::exchange(has_filters, true)) {
+  if (!std::exchange(is_prepared, true)) {
+    // After a full disk or a corrupt file, the library's own clean-up at exit would crash.
+    H5dont_atexit();
     register_filter(lzf_filter, "lzf", run_filter<Codec::lzf>);
     register_filter(blosc_filter, "blosc", run_filter<Codec::blosc>);
     register_filter(zstd_filter, "zstd", run_filter<Codec::zstd>);
   }
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   return lock;
 }
 
@@ -232,6 +257,13 @@ std::string hdf5_error() {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_innermost, &cause);
+
+  // A failed system call comes with a page of details around the system's own words.
+  constexpr std::string_view marker = "error message = '";
+  if (const std::size_t start = cause.find(marker); start != std::string::npos) {
+    cause.erase(0, start + marker.size());
+    return cause.substr(0, cause.find('\''));
+  }
   return cause;
 }
 

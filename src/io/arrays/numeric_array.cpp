@@ -116,6 +116,9 @@ class FlatArray final : public NumericArray {
                       load_(position, stored);
                       convert(type(), stored.data(), out.type, out.at(begin), end - begin);
                     });
+    if (first + count == rows()) {
+      scratch_.clear();
+    }
   }
 
   ByteLoader load_;
@@ -189,6 +192,11 @@ class ChunkedArray final : public NumericArray {
     if (ends_inside_band && request.unfinished_row != kept_.row) {
       next_kept_.row = request.unfinished_row;
       std::swap(kept_, next_kept_);
+    }
+    if (last == rows()) {
+      // A sample sheet keeps hundreds of arrays open, and reads one at a time.
+      kept_ = next_kept_ = {};
+      scratch_.clear();
     }
   }
 

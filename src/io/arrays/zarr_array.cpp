@@ -1,22 +1,38 @@
 #include "io/arrays/zarr_array.hpp"
 
+#include <isa-l/crc.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <limits>
 
 #include "core/fail.hpp"
+#include "io/text_encoding.hpp"
 
 namespace cellwarp::io {
 namespace {
 
 constexpr Index checksum_bytes = 4;
-constexpr Index max_stored_chunk_bytes = Index{1} << 32;
 
 [[noreturn]] void fail_as_corrupt(const ZarrArray& array, Index row) {
   fail_input(
       "{}: the chunk at position {} is truncated or corrupt. Copy or download the store again",
       array.place, row);
+}
+
+/// Checks the CRC32C at the end of `bytes`, and removes it.
+void remove_checksum(const ZarrArray& array, Index row, Array<std::byte>& bytes) {
+  const Index size = std::ssize(bytes) - checksum_bytes;
+  if (size < 0) {
+    fail_as_corrupt(array, row);
+  }
+  std::uint32_t stated = 0;
+  std::memcpy(&stated, &bytes[size], checksum_bytes);
+  if (stated != ~crc32_iscsi(reinterpret_cast<unsigned char*>(bytes.data()), size, ~0U)) {
+    fail_as_corrupt(array, row);
+  }
+  bytes.resize(size);
 }
 
 struct ByteRange {
@@ -33,12 +49,17 @@ std::optional<ByteRange> find_in_shard(const ZarrArray& array, const std::string
                        col % array.file_extent.cols / array.chunk.cols;
   const Index index_bytes =
       chunks * Index{sizeof(ByteRange)} + (array.has_index_checksum ? checksum_bytes : 0);
-  if (index_bytes > shard_bytes) {
+  if (index_bytes > std::min(shard_bytes, max_chunk_bytes)) {
     fail_as_corrupt(array, row);
   }
 
   ByteRange range{};
   const Index index_start = array.has_index_at_start ? 0 : shard_bytes - index_bytes;
+  if (array.has_index_checksum && number == 0) {  // Once for each shard.
+    Array<std::byte> index(index_bytes);
+    array.store->read(key, index_start, index);
+    remove_checksum(array, row, index);
+  }
   array.store->read(key, index_start + number * Index{sizeof range},
                     std::as_writable_bytes(std::span(&range, 1)));
   constexpr std::uint64_t absent = std::numeric_limits<std::uint64_t>::max();
@@ -69,13 +90,15 @@ bool fetch_chunk(const ZarrArray& array, Index row, Index col, Array<std::byte>&
     return false;
   }
 
-  const Index size = static_cast<Index>(range->size) - (array.has_checksum ? checksum_bytes : 0);
-  if (size < 0 || size > max_stored_chunk_bytes) {
+  if (std::cmp_greater(range->size, max_chunk_bytes)) {
     fail_as_corrupt(array, row);
   }
   stored.clear();
-  stored.resize(size);
+  stored.resize(range->size);
   array.store->read(key, static_cast<Index>(range->position), stored);
+  if (array.has_checksum) {
+    remove_checksum(array, row, stored);
+  }
   return true;
 }
 
@@ -92,6 +115,15 @@ void transpose_chunk(const ZarrArray& array, const std::byte* by_columns, std::b
 void load_numbers(const ZarrArray& array, Index row, Index col, std::span<std::byte> out,
                   ChunkScratch& scratch) {
   if (!fetch_chunk(array, row, col, scratch.stored)) {
+    // Writers leave out a chunk of zeros, but no sparse matrix stores so many in a row by chance.
+    constexpr Index most_stored_zeros = 1000;
+    if (array.lists_sparse_entries &&
+        std::min(array.chunk.rows, array.extent.rows - row) > most_stored_zeros) {
+      fail_input(
+          "{}: the chunk at position {} is missing. Copy the store again; if it is whole, call "
+          "eliminate_zeros() on the matrix and save it again",
+          array.place, row);
+    }
     fill_with(array.fill_number, array.type, out);
     return;
   }
@@ -108,12 +140,6 @@ void load_numbers(const ZarrArray& array, Index row, Index col, std::span<std::b
   if (array.is_column_major) {
     transpose_chunk(array, target.data(), out.data());
   }
-}
-
-std::string utf32_to_utf8(std::string_view bytes) {
-  std::u32string text(bytes.size() / sizeof(char32_t), 0);
-  std::memcpy(text.data(), bytes.data(), text.size() * sizeof(char32_t));
-  return std::filesystem::path(text.c_str()).string();
 }
 
 /// Takes the strings of a decoded chunk one by one.
@@ -134,11 +160,13 @@ class TextCursor {
     if (array_.text == ZarrArray::Text::bytes) {
       return std::string(padded.substr(0, padded.find('\0')));
     }
-    try {
-      return utf32_to_utf8(padded);
-    } catch (const std::filesystem::filesystem_error&) {
+    std::u32string characters(padded.size() / sizeof(char32_t), 0);
+    std::memcpy(characters.data(), padded.data(), padded.size());
+    const std::optional<std::string> text = to_utf8(characters.c_str());
+    if (!text) {
       fail_as_corrupt(array_, row_);
     }
+    return *text;
   }
 
  private:

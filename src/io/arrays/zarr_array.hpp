@@ -36,6 +36,8 @@ struct ZarrArray {
 
   NumberType type = NumberType::float64;
   double fill_number = 0;
+  /// It is the `data` or the `indices` of a sparse matrix.
+  bool lists_sparse_entries = false;
   Text text = Text::variable;
   Index text_bytes = 0;
   std::string fill_text;

@@ -137,12 +137,19 @@ class ZarrNode final : public Node {
     }
     ZarrArray array = layout();
     array.type = *type;
+    array.lists_sparse_entries = lists_sparse_entries();
+    if (array.chunk.rows * array.chunk.cols > max_chunk_bytes / bytes_of(*type)) {
+      fail(
+          fmt::format("its chunks of {} x {} values are beyond the limit of 2 GiB. Save it again "
+                      "with smaller ones",
+                      array.chunk.rows, array.chunk.cols));
+    }
     require_room(std::max(array.chunk.cols, array.extent.cols), array.chunk.rows * bytes_of(*type));
     return array.numbers();
   }
 
  private:
-  static const Json& member(const Json& object, const std::string& name) {
+  static const Json& member(const Json& object, std::string_view name) {
     static const Json absent;
     const auto found = object.find(name);
     return found == object.end() ? absent : *found;
@@ -185,6 +192,12 @@ class ZarrNode final : public Node {
           (is_utf32 ? 4 : 1);
     }
     return array.strings();
+  }
+
+  bool lists_sparse_entries() const {
+    const std::filesystem::path own(path());
+    return (own.filename() == "data" || own.filename() == "indices") &&
+           open(store_, file(), own.parent_path() / "indptr") != nullptr;
   }
 
   std::string type_name() const {
@@ -246,7 +259,8 @@ class ZarrNode final : public Node {
     array.key_prefix += has_version2_keys ? "" : "c" + array.key_separator;
 
     const Json* codecs = &member(metadata_, "codecs");
-    if (codecs->size() == 1 && text_of(codecs->front(), "name") == "sharding_indexed") {
+    if (codecs->is_array() && codecs->size() == 1 &&
+        text_of(codecs->front(), "name") == "sharding_indexed") {
       const Json& sharding = member(codecs->front(), "configuration");
       codecs = &member(sharding, "codecs");
       array.is_sharded = true;

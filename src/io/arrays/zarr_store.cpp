@@ -82,8 +82,11 @@ class ZipStore final : public ZarrStore {
     const std::lock_guard lock(mutex_);
     const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
         zip_fopen_index(archive_.get(), entry.index, 0), zip_fclose);
+    // The library compares an entry's checksum only on a read past its end.
+    char beyond = 0;
     if (!file || !skip(file.get(), entry, position) ||
-        zip_fread(file.get(), out.data(), out.size()) != std::ssize(out)) {
+        zip_fread(file.get(), out.data(), out.size()) != std::ssize(out) ||
+        (out.size() == entry.size && zip_fread(file.get(), &beyond, 1) != 0)) {
       fail_input("{}: cannot read {} from the archive. It may be corrupt or encrypted", name_, key);
     }
   }

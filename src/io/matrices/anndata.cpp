@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "io/matrices/anndata_frame.hpp"
 #include "io/matrices/contents.hpp"
+#include "io/matrices/size_checks.hpp"
 #include "io/matrices/stored_matrix.hpp"
 #include "io/matrices/value_rule.hpp"
 
@@ -30,23 +31,42 @@ Names children_of(const Node& root, std::string_view group) {
   return node ? node->children() : Names();
 }
 
+/// The sides of a dense or sparse matrix as its header states them; empty if it states none.
+std::vector<Index> stated_sides(const Node& matrix) {
+  if (matrix.kind() != Node::Kind::group) {
+    return matrix.shape();
+  }
+  const std::vector<Index> sides = matrix.integer_attributes("shape");
+  return sides.empty() ? matrix.integer_attributes("h5sparse_shape") : sides;
+}
+
 std::unique_ptr<StoredMatrix> open_matrix(const Node& node, Values rule) {
   if (node.kind() != Node::Kind::group) {
     return open_dense(node, Axis::cells, rule);
   }
   std::string encoding = node.text_attribute("encoding-type");
-  std::vector<Index> shape = node.integer_attributes("shape");
   if (encoding.empty()) {
     encoding = node.text_attribute("h5sparse_format") + "_matrix";
   }
-  if (shape.empty()) {
-    shape = node.integer_attributes("h5sparse_shape");
-  }
-  if ((encoding != "csr_matrix" && encoding != "csc_matrix") || shape.size() != 2) {
+  const std::vector<Index> sides = stated_sides(node);
+  if ((encoding != "csr_matrix" && encoding != "csc_matrix") || sides.size() != 2) {
     node.fail("expected a dense array, or a csr_matrix or csc_matrix with its shape");
   }
   return open_sparse(
-      node, {shape[0], shape[1], 0, encoding == "csr_matrix" ? Axis::cells : Axis::features}, rule);
+      node, {sides[0], sides[1], 0, encoding == "csr_matrix" ? Axis::cells : Axis::features}, rule);
+}
+
+/// Made before the names are read, so that a false size costs neither time nor memory.
+void require_name_for_each(const Node& root, const Contents& contents, Axis axis, Index names) {
+  if (!contents.counts) {
+    return;
+  }
+  const CountShape shape = contents.counts->shape();
+  if (names != (axis == Axis::cells ? shape.cells : shape.features)) {
+    root.fail(fmt::format("the matrix {} is {} cells x {} features, but the file names {} {}",
+                          contents.element, shape.cells, shape.features, names,
+                          axis == Axis::cells ? "cells" : "features"));
+  }
 }
 
 Names matrix_elements(const Node& root) {
@@ -135,7 +155,7 @@ Names first_labels(const AnnDataFrame& table, std::initializer_list<std::string_
   return {};
 }
 
-void read_features(const Node& root, Contents& contents) {
+void read_features(const Context& context, const Node& root, Contents& contents) {
   if (contents.element.starts_with("obsp/")) {
     contents.features.names = contents.cell_names;
     return;
@@ -149,6 +169,8 @@ void read_features(const Node& root, Contents& contents) {
   const NodePtr raw_var =
       contents.element.starts_with("raw") ? find_element(root, "raw/var") : nullptr;
   const AnnDataFrame var(raw_var ? raw_var : root.get("var"), root.find("uns"));
+  require_name_for_each(root, contents, Axis::features, var.rows());
+  require_budget_for_names(context, root, {std::ssize(contents.cell_names), var.rows()});
   contents.features = {
       var.index(), first_labels(var, {"gene_ids", "gene_id", "ensembl_id", "feature_id"}),
       first_labels(var, {"gene_symbols", "gene_symbol", "gene_name", "feature_name", "symbol"})};
@@ -160,13 +182,32 @@ void warn_if_subset(const Context& context, const Node& root, const Contents& co
   if (!raw) {
     return;
   }
-  const std::vector<Index> shape =
-      raw->kind() == Node::Kind::group ? raw->integer_attributes("shape") : raw->shape();
+  const std::vector<Index> shape = stated_sides(*raw);
   const Index genes = contents.counts->shape().features;
   if (shape.size() == 2 && genes <= shape[1] / 2) {
     context.notice(fmt::format(
         "{}: {} has {} genes but raw has {}, so library sizes summed from it leave most genes out",
         root.place(), contents.element, genes, shape[1]));
+  }
+}
+
+void open_counts(const Context& context, const Node& root, const DatasetOptions& options,
+                 Contents& contents) {
+  contents.matrix_names = matrix_elements(root);
+  const bool is_named = !options.layer.empty();
+  if (options.modality == Modality::all && !is_named && !find_element(root, "X")) {
+    return;
+  }
+  contents.element = is_named ? named_element(root, options.layer)
+                              : default_element(context, root, options.values);
+  const NodePtr node = find_element(root, contents.element);
+  std::unique_ptr<StoredMatrix> matrix = open_matrix(*node, options.values);
+  if (const auto value = is_named ? matrix->sample_forbidden(context) : std::nullopt) {
+    fail_for_value(node->place(), *value, layer_of_counts(context, root));
+  }
+  contents.counts = std::move(matrix);
+  if (options.values != Values::any) {
+    warn_if_subset(context, root, contents);
   }
 }
 
@@ -313,30 +354,19 @@ void add_shared_annotations(const Context& context, const NodePtr& root, const N
 }  // namespace
 
 Contents read_anndata(const Context& context, const NodePtr& root, const DatasetOptions& options) {
+  Contents contents{.format = "h5ad"};
+  const bool uses_values = options.values != Values::unused;
+  if (uses_values) {
+    open_counts(context, *root, options, contents);
+  }
   const AnnDataFrame obs(root->get("obs"), root->find("uns"));
-  Contents contents{.format = "h5ad", .cell_names = obs.index()};
+  require_name_for_each(*root, contents, Axis::cells, obs.rows());
+  require_budget_for_names(context, *root, {.cells = obs.rows()});
+  contents.cell_names = obs.index();
   add_annotations(context, root, obs, contents);
-  if (options.values == Values::unused) {
-    return contents;
+  if (uses_values) {
+    read_features(context, *root, contents);
   }
-
-  contents.matrix_names = matrix_elements(*root);
-  const bool may_lack_matrix = options.modality == Modality::all && options.layer.empty();
-  if (!may_lack_matrix || find_element(*root, "X")) {
-    contents.element = options.layer.empty() ? default_element(context, *root, options.values)
-                                             : named_element(*root, options.layer);
-    const NodePtr node = find_element(*root, contents.element);
-    std::unique_ptr<StoredMatrix> matrix = open_matrix(*node, options.values);
-    if (const auto value =
-            options.layer.empty() ? std::nullopt : matrix->sample_forbidden(context)) {
-      fail_for_value(node->place(), *value, layer_of_counts(context, *root));
-    }
-    contents.counts = std::move(matrix);
-    if (options.values != Values::any) {
-      warn_if_subset(context, *root, contents);
-    }
-  }
-  read_features(*root, contents);
   return contents;
 }
 

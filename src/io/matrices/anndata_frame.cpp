@@ -3,16 +3,23 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "io/matrices/size_checks.hpp"
 
 namespace cellwarp::io {
 namespace {
 
 std::vector<std::int32_t> read_mask(const Node& nullable, Index rows) {
-  std::vector<std::int32_t> mask = nullable.get("mask")->values<std::int32_t>();
-  if (std::ssize(mask) != rows) {
-    nullable.fail("its values and its mask differ in length. The file is corrupt");
+  return require_rows(nullable.get("mask"), rows)->values<std::int32_t>();
+}
+
+/// The array with a value for each row: the column itself, or its codes or values.
+NodePtr row_array(const NodePtr& column) {
+  for (const char* name : {"codes", "values"}) {
+    if (NodePtr array = column->find(name)) {
+      return array;
+    }
   }
-  return mask;
+  return column;
 }
 
 /// From an array, or from a group of values and a mask.
@@ -92,16 +99,29 @@ AnnDataFrame::AnnDataFrame(NodePtr table, NodePtr uns)
       uns_(std::move(uns)),
       index_name_(table_->text_attribute("_index")),
       column_names_(table_->text_attributes("column-order")) {
-  if (!index_name_.empty()) {
-    return;
+  if (index_name_.empty()) {
+    // anndata 0.6 stored records, with the index as their first field.
+    column_names_ = table_->children();
+    if (table_->shape().empty() || column_names_.empty()) {
+      table_->fail("expected a table with an index, as anndata writes it");
+    }
+    index_name_ = column_names_.front();
+    column_names_.erase(column_names_.begin());
   }
-  // anndata 0.6 stored records, with the index as their first field.
-  column_names_ = table_->children();
-  if (table_->shape().empty() || column_names_.empty()) {
-    table_->fail("expected a table with an index, as anndata writes it");
+  index_ = table_->get(index_name_);
+  const std::vector<Index> shape = row_array(index_)->shape();
+  if (shape.size() != 1) {
+    index_->fail("expected an index with one name for each row");
   }
-  index_name_ = column_names_.front();
-  column_names_.erase(column_names_.begin());
+  rows_ = shape[0];
+}
+
+NodePtr AnnDataFrame::member(const std::string& name) const {
+  NodePtr column = table_->get(name);
+  if (const NodePtr array = row_array(column); array->kind() != Node::Kind::group) {
+    require_rows(array, rows());
+  }
+  return column;
 }
 
 NodePtr AnnDataFrame::old_categories(const std::string& name) const {
@@ -121,7 +141,7 @@ std::optional<Factor> AnnDataFrame::categories(const Node& node, const std::stri
 }
 
 Column AnnDataFrame::column(const std::string& name) const {
-  const NodePtr node = table_->get(name);
+  const NodePtr node = member(name);
   if (std::optional<Factor> factor = categories(*node, name)) {
     return {name, with_gaps_as_missing(std::move(*factor))};
   }
@@ -135,10 +155,9 @@ Column AnnDataFrame::column(const std::string& name) const {
                          in_quotes(node->text_attribute("encoding-type"))));
 }
 
-std::vector<std::string> AnnDataFrame::labels(const std::string& name) const {
-  const NodePtr node = table_->get(name);
-  std::optional<Factor> factor = categories(*node, name);
-  return factor ? Column(name, std::move(*factor)).labels() : read_labels(*node);
+std::vector<std::string> AnnDataFrame::labels(const Node& node, const std::string& name) const {
+  std::optional<Factor> factor = categories(node, name);
+  return factor ? Column(name, std::move(*factor)).labels() : read_labels(node);
 }
 
 }  // namespace cellwarp::io

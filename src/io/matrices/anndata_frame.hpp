@@ -19,12 +19,19 @@ class AnnDataFrame {
   explicit AnnDataFrame(NodePtr table, NodePtr uns = nullptr);
 
   const std::vector<std::string>& column_names() const { return column_names_; }
-  std::vector<std::string> index() const { return labels(index_name_); }
+  /// As the index states it, before anything is read.
+  Index rows() const { return rows_; }
+  std::vector<std::string> index() const { return labels(*index_, index_name_); }
   Column column(const std::string& name) const;
   /// Each row's value as a name, which unlike a column's value may be `NA`; empty if missing.
-  std::vector<std::string> labels(const std::string& name) const;
+  std::vector<std::string> labels(const std::string& name) const {
+    return labels(*member(name), name);
+  }
 
  private:
+  /// Throws InputError unless the member is as long as the index.
+  NodePtr member(const std::string& name) const;
+  std::vector<std::string> labels(const Node& node, const std::string& name) const;
   std::optional<Factor> categories(const Node& node, const std::string& name) const;
   NodePtr old_categories(const std::string& name) const;
 
@@ -32,6 +39,8 @@ class AnnDataFrame {
   NodePtr uns_;
   std::string index_name_;
   std::vector<std::string> column_names_;
+  NodePtr index_;
+  Index rows_ = 0;
 };
 
 }  // namespace cellwarp::io

@@ -32,7 +32,6 @@ struct alignas(64) Tally {
 
   void count(std::span<const Fragment> fragments, const CellNumbers& cells,
              const IntervalIndex& peaks) {
-    hits.clear();
     std::string_view name;
     std::optional<Index> chromosome;
     for (const Fragment& fragment : fragments) {
@@ -58,20 +57,25 @@ struct alignas(64) Tally {
             hits.insert(hits.end(), cuts, {static_cast<std::int32_t>(peak), cell->second});
           });
     }
-    group_hits();
   }
 
-  void group_hits() {
+  /// A run has an offset for every peak that it spans. So in a file that is not sorted by
+  /// position, hits wait until there are `hits_per_peak` of them for each.
+  void group_hits(Index hits_per_peak) {
+    run = {};
     if (hits.empty()) {
-      run = {};
       return;
     }
     const auto [lowest, highest] = std::ranges::minmax(hits, {}, &Hit::peak);
+    if (std::ssize(hits) < hits_per_peak * (highest.peak - lowest.peak)) {
+      return;
+    }
     run = make_run(lowest.peak, Index{highest.peak} + 1, [&](auto emit) {
       for (const Hit& hit : hits) {
         emit(hit.peak, hit.cell, 1);
       }
     });
+    hits.clear();
   }
 };
 
@@ -126,12 +130,17 @@ Contents count_fragments(const Context& context, const std::filesystem::path& pa
       context, path,
       [&](std::span<const Fragment> fragments, Index part) {
         tallies[part].count(fragments, cells, peaks);
+        tallies[part].group_hits(/*hits_per_peak=*/8);
       },
       [&] {
         for (Tally& tally : tallies) {
           store->add(std::move(tally.run));
         }
       });
+  for (Tally& tally : tallies) {
+    tally.group_hits(/*hits_per_peak=*/0);
+    store->add(std::move(tally.run));
+  }
   contents.counts = std::move(store);
   report(context, path.string(), tallies, contents, options);
   return contents;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "core/sparse_rows.hpp"
@@ -160,15 +161,22 @@ void parse_piece(std::string_view text, const Header& header, Piece& piece) {
   piece.values.resize(count);
 }
 
-/// Judged on the first entries alone, so that the answer does not depend on the number of threads.
-bool is_grouped_by_rows(const Piece& piece) {
-  const auto spread = [](std::span<const std::int32_t> indices) {
-    constexpr std::size_t sampled = 4096;
-    const auto [lowest, highest] =
-        std::ranges::minmax(indices.first(std::min(sampled, indices.size())));
-    return highest - lowest;
-  };
-  return !piece.rows.empty() && spread(piece.rows) < spread(piece.cols);
+/// How often an index differs from the one before it.
+Index count_changes(std::span<const std::int32_t> indices) {
+  return std::ranges::count(std::views::pairwise_transform(indices, std::not_equal_to()), true);
+}
+
+/// Judged on a fixed part of the first lines, so that the answer does not depend on the threads.
+bool is_grouped_by_rows(std::string_view first_lines, const Header& header) {
+  constexpr std::size_t sampled_bytes = std::size_t{1} << 16;
+  Piece sample;
+  parse_piece(first_lines.substr(0, sampled_bytes), header, sample);
+  const Index row_changes = count_changes(sample.rows);
+  const Index col_changes = count_changes(sample.cols);
+  const bool is_shuffled =
+      std::max(row_changes, col_changes) <= 2 * std::min(row_changes, col_changes);
+  // Each piece of a shuffled file has an offset for every group, so few groups are best.
+  return is_shuffled ? header.rows < header.cols : row_changes < col_changes;
 }
 
 EntryRun to_run(const Piece& piece, bool by_rows) {
@@ -235,7 +243,7 @@ std::unique_ptr<EntryStore> MatrixMarketFile::read_entries(const Context& contex
       }
     }
     if (!store) {
-      by_rows = is_grouped_by_rows(pieces[0]);
+      by_rows = is_grouped_by_rows(text, header_);
       store = make_store(context, header_, row_axis, by_rows);
     }
     parallel_for(context, parts, [&](Index i, int) { runs[i] = to_run(pieces[i], by_rows); });

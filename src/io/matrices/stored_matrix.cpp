@@ -1,28 +1,25 @@
 #include "io/matrices/stored_matrix.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 
+#include "core/block_stream.hpp"
 #include "core/fail.hpp"
 #include "core/hold_counts.hpp"
 #include "core/machine.hpp"
 #include "core/sparse_rows.hpp"
 #include "core/stage.hpp"
+#include "io/matrices/size_checks.hpp"
 #include "io/matrices/value_rule.hpp"
 
 namespace cellwarp::io {
 namespace {
 
 using Visitor = std::function<void(const CountBlock&)>;
-
-void check_sides(const Node& node, Index rows, Index cols) {
-  if (std::min(rows, cols) < 0 || std::max(rows, cols) > max_matrix_side) {
-    node.fail(fmt::format("the shape {} x {} is beyond the limit of {} a side", rows, cols,
-                          max_matrix_side));
-  }
-}
 
 void check_values(Workers workers, std::span<const float> values, Values rule,
                   std::string_view place) {
@@ -42,6 +39,10 @@ void check_fits(const Context& context, Index entries, std::string_view place) {
 std::optional<float> sample_array(const Context& context, const NumericArray& array, Values rule) {
   constexpr Index windows = 3;
   constexpr Index values_per_window = 4096;
+  constexpr Index longest_sampled_row = Index{1} << 24;
+  if (array.cols() > longest_sampled_row) {
+    return std::nullopt;  // The size is not yet known to be true.
+  }
   const Index rows =
       std::min(array.rows(), ceil_div(values_per_window, std::max<Index>(array.cols(), 1)));
   // In a matrix, each further window would decode a whole band of chunks.
@@ -56,6 +57,22 @@ std::optional<float> sample_array(const Context& context, const NumericArray& ar
   return std::nullopt;
 }
 
+/// The time spent waiting for a block is that of the stage `read`.
+void scan_file(const Context& context, const CountShape& shape, Index max_entries,
+               BlockStream::Reader read, const Visitor& visit) {
+  // A small file lies in the system's cache, and decoding it early would only take cores from the
+  // analysis.
+  const bool is_on_disk = !has_room_for(context, shape);
+  BlockStream blocks(context, shape.rows(), max_entries, is_on_disk, std::move(read));
+  const auto next_block = [&] {
+    const Stage stage(context, "read");
+    return blocks.next();
+  };
+  while (const std::optional<CountBlock> block = next_block()) {
+    visit(*block);
+  }
+}
+
 class StoredSparse final : public StoredMatrix, public BorrowedCounts {
  public:
   StoredSparse(const Node& group, CountShape shape, Values rule)
@@ -63,25 +80,25 @@ class StoredSparse final : public StoredMatrix, public BorrowedCounts {
         shape_(shape),
         rule_(rule),
         values_(group.get("data")->numbers()),
-        indices_(group.get("indices")->numbers()),
-        offsets_(group.get("indptr")->values<Index>()) {
-    check_sides(group, shape.cells, shape.features);
+        indices_(group.get("indices")->numbers()) {
+    require_valid_sides(group, shape.cells, shape.features);
     shape_.entries = values_->rows();
     if (values_->cols() != 1 || indices_->cols() != 1 || indices_->rows() != shape_.entries) {
       group.fail(fmt::format("it has {} values but {} indices. The file is corrupt", shape_.entries,
                              indices_->rows()));
     }
-    if (std::ssize(offsets_) != shape.rows() + 1) {
+    const NodePtr pointers = group.get("indptr");
+    if (pointers->shape() != std::vector{shape.rows() + 1}) {
       group.fail(fmt::format("indptr has {} values, but the shape needs {}. The file is corrupt",
-                             offsets_.size(), shape.rows() + 1));
+                             fmt::join(pointers->shape(), " x "), shape.rows() + 1));
     }
+    offsets_ = pointers->values<Index>();
     if (offsets_.front() != 0 || offsets_.back() != shape_.entries ||
         !std::ranges::is_sorted(offsets_)) {
-      group.fail(
-          fmt::format("indptr must rise from 0 to the {} stored values, but runs from {} to {}. "
-                      "The file is corrupt, "
-                      "or its 32-bit indptr overflowed; save it again with 64-bit indices",
-                      shape_.entries, offsets_.front(), offsets_.back()));
+      group.fail(fmt::format(
+          "indptr must rise from 0 to the {} stored values, but runs from {} to {}. "
+          "The file is corrupt, or its 32-bit indptr overflowed; save it again with 64-bit indices",
+          shape_.entries, offsets_.front(), offsets_.back()));
     }
   }
 
@@ -92,18 +109,13 @@ class StoredSparse final : public StoredMatrix, public BorrowedCounts {
       MemoryCounts(*matrix, shape_.axis).scan(context, max_entries, visit);
       return;
     }
-    SparseMatrix block;
-    for (Index first = 0, last = 0; first < shape_.rows(); first = last) {
-      last = block_end(offsets_.data(), first, shape_.rows(), max_entries);
-      {
-        const Stage stage(context, "read");
-        read_rows(context, first, last, block);
-        if (const std::optional<StrayIndex> stray = try_canonicalize(context, block)) {
-          fail_for_index(first + stray->row, stray->index);
-        }
+    const auto read = [&](Index first, Index entries, SparseMatrix& block) {
+      read_rows(context, first, block_end(offsets_.data(), first, shape_.rows(), entries), block);
+      if (const std::optional<StrayIndex> stray = try_canonicalize(context, block)) {
+        fail_for_index(first + stray->row, stray->index);
       }
-      visit({first, block});
-    }
+    };
+    scan_file(context, shape_, max_entries, read, visit);
   }
 
   std::optional<float> sample_forbidden(const Context& context) const override {
@@ -149,6 +161,7 @@ class StoredSparse final : public StoredMatrix, public BorrowedCounts {
 
  private:
   void read_rows(const Context& context, Index first, Index last, SparseMatrix& block) const {
+    const std::lock_guard lock(reading_);
     block.cols = shape_.cols();
     shape_block(block, offsets_.data(), first, last);
     values_->read(context, offsets_[first], block.entries(), block.values.data());
@@ -168,13 +181,15 @@ class StoredSparse final : public StoredMatrix, public BorrowedCounts {
   std::unique_ptr<NumericArray> indices_;
   std::vector<Index> offsets_;
   mutable std::optional<bool> is_canonical_;
+  /// A scan may start inside another, which is reading ahead.
+  mutable std::mutex reading_;
 };
 
 class StoredDense final : public StoredMatrix {
  public:
   StoredDense(const Node& array, Axis axis, Values rule)
       : place_(array.place()), axis_(axis), rule_(rule), values_(array.numbers()) {
-    check_sides(array, values_->rows(), values_->cols());
+    require_valid_sides(array, values_->rows(), values_->cols());
   }
 
   CountShape shape() const override {
@@ -183,21 +198,17 @@ class StoredDense final : public StoredMatrix {
 
   void scan(const Context& context, Index max_entries, const Visitor& visit) const override {
     const Index cols = values_->cols();
-    const Index step = std::max<Index>(
-        1, std::min(max_entries, default_block_entries(context)) / std::max<Index>(cols, 1));
     Array<float> dense;
-    SparseMatrix block;
-    for (Index first = 0; first < values_->rows(); first += step) {
-      {
-        const Stage stage(context, "read");
-        const Index rows = std::min(step, values_->rows() - first);
-        dense.resize(rows * cols);
-        values_->read(context, first, rows, dense.data());
-        sparsify(context, {dense.data(), rows, cols}, block);
-        check_values(context, block.values, rule_, place_);
-      }
-      visit({first, block});
-    }
+    const auto read = [&](Index first, Index entries, SparseMatrix& block) {
+      const std::lock_guard lock(reading_);
+      const Index rows =
+          std::clamp<Index>(entries / std::max<Index>(cols, 1), 1, values_->rows() - first);
+      dense.resize(rows * cols);
+      values_->read(context, first, rows, dense.data());
+      sparsify(context, {dense.data(), rows, cols}, block);
+      check_values(context, block.values, rule_, place_);
+    };
+    scan_file(context, shape(), std::min(max_entries, default_block_entries(context)), read, visit);
   }
 
   std::optional<float> sample_forbidden(const Context& context) const override {
@@ -224,6 +235,7 @@ class StoredDense final : public StoredMatrix {
   Axis axis_;
   Values rule_;
   std::unique_ptr<NumericArray> values_;
+  mutable std::mutex reading_;
 };
 
 }  // namespace
