@@ -169,7 +169,7 @@ TEST(Genes, AreFoundByIdOrSymbolButNeverGuessed) {
 TEST(GenomeBuild, IsTakenOnlyFromClearHeaders) {
   const TemporaryFolder folder;
   const auto build_of = [&](const std::string& header) {
-    return io::declared_build(folder.write("file", header)).value_or("");
+    return io::find_coordinates(folder.write("file", header)).value_or(io::Coordinates()).build;
   };
   EXPECT_EQ(build_of("##reference=hg19.fa\n##contig=<ID=1,length=248956422>\n"), "GRCh38");
   EXPECT_EQ(build_of("# reference_path=/refdata-mm10\nchr1\t1\t2\tA\n"), "GRCm38");

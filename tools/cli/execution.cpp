@@ -26,6 +26,15 @@ Index memory_budget(const std::string& size, Index held_bytes) {
   }
 }
 
+void require_room_to_start(const Context& context, const std::string& size, Index held_bytes) {
+  constexpr Index smallest_buffers = Index{8} << 20;
+  const Index needed = resident_memory_bytes() + smallest_buffers;
+  if (!size.empty() && held_bytes == 0 && needed > context.memory_budget()) {
+    fail_input("--memory {} is too little: on {} any run needs {}, and its data more. Raise it",
+               size, context.device(), format_bytes(needed));
+  }
+}
+
 }  // namespace
 
 void CommonOptions::declare(Options& options, const Command::About& about) {
@@ -48,6 +57,7 @@ Context CommonOptions::open_context(Display& display, const std::atomic<bool>& c
                    .scratch = scratch,
                    .progress = &display,
                    .cancel = &cancel});
+  require_room_to_start(context, memory, held_bytes);
   threads = context.threads();
   scratch = context.scratch();
   if (memory.empty()) {
@@ -71,7 +81,7 @@ void execute(Command& command, const Options& options, CommonOptions& common,
     display.line(fmt::format("cellwarp {} {} on {} ({}), threads: {}", version(), about.name,
                              context.device(), context.device_description(), context.threads()));
   }
-  io::require_one_build(options.inputs());
+  io::compare_coordinates(context, options.inputs());
   command.run(run);
   context.throw_if_cancelled();
   if (!run.results) {

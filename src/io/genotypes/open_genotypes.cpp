@@ -1,14 +1,13 @@
-#include <glob.h>
 #include <htslib/hts.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/fail.hpp"
 #include "core/file.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "io/genotypes/genotype_file.hpp"
+#include "io/genotypes/genotype_paths.hpp"
 #include "io/genotypes/hts_stream.hpp"
 #include "io/genotypes/pgen.hpp"
 #include "io/memory_folder.hpp"
@@ -19,26 +18,6 @@ namespace cellwarp {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The file with the calls, for a PLINK set that is named by a companion or by its prefix.
-fs::path main_file(fs::path path) {
-  std::error_code ignored;
-  if (path.extension() == ".bim" || path.extension() == ".fam") {
-    return path.replace_extension(".bed");
-  }
-  if (path.extension() == ".zst" && path.stem().extension() == ".pvar") {
-    path.replace_extension();
-  }
-  if (path.extension() == ".pvar" || path.extension() == ".psam") {
-    return path.replace_extension(".pgen");
-  }
-  for (const char* extension : {".pgen", ".bed"}) {
-    if (!fs::exists(path, ignored) && fs::exists(path.string() + extension, ignored)) {
-      return path.string() + extension;
-    }
-  }
-  return path;
-}
 
 std::unique_ptr<io::GenotypeFile> open_by_content(const Context& context, const fs::path& path,
                                                   const GenotypeOptions& options) {
@@ -180,24 +159,6 @@ class GenotypeFiles final : public GenotypeSource {
   GenotypeReport report_;
 };
 
-/// The files that a name with wildcards stands for, with chr2 before chr10.
-std::vector<fs::path> expand(const fs::path& pattern) {
-  glob_t matches{};
-  std::error_code ignored;
-  std::vector<fs::path> paths;
-  if (!fs::exists(pattern, ignored) && glob(pattern.c_str(), 0, nullptr, &matches) == 0) {
-    paths.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  }
-  globfree(&matches);
-  std::erase_if(paths, [](const fs::path& path) {
-    return path.extension() == ".tbi" || path.extension() == ".csi" || path.extension() == ".log";
-  });
-  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) {
-    return strverscmp(a.c_str(), b.c_str()) < 0;
-  });
-  return paths.empty() ? std::vector{pattern} : paths;
-}
-
 }  // namespace
 
 std::string io::name_by_position(std::string_view chromosome, const Variant& variant) {
@@ -211,8 +172,8 @@ std::unique_ptr<GenotypeSource> open_genotypes(const Context& context,
   const Stage stage(context, "read");
   std::vector<fs::path> files;
   for (const fs::path& pattern : paths) {
-    for (const fs::path& path : expand(pattern)) {
-      if (const fs::path file = main_file(path); std::ranges::count(files, file) == 0) {
+    for (const fs::path& file : io::genotype_paths(pattern)) {
+      if (!std::ranges::contains(files, file)) {
         files.push_back(file);
       }
     }
