@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "cellwarp/errors.hpp"
+#include "io/folder_names.hpp"
 #include "support/files.hpp"
 
 namespace cellwarp::io {
@@ -77,6 +78,18 @@ TEST(PathComponent, MakesAnyLabelOneVisibleName) {
   EXPECT_EQ(path_component("CD4/CD8"), "CD4_CD8");
   EXPECT_EQ(path_component(".."), "_.");
   EXPECT_EQ(path_component(""), "_");
+}
+
+TEST(FolderNames, NeitherEscapeNorCollide) {
+  const std::vector<std::string> labels = {"../x",      "CD4/CD8",  "CD4_CD8",    "cd4_cd8",
+                                           "CD4_CD8_2", "RUN.json", "report.html"};
+  EXPECT_THAT(folder_names(labels),
+              ::testing::ElementsAre("_._x", "CD4_CD8_3", "CD4_CD8", "cd4_cd8_4", "CD4_CD8_2",
+                                     "RUN_json", "report_html"));
+
+  const std::string stem(199, 'x');
+  const std::vector<std::string> long_labels = {stem + "\u00e9 first", stem + "\u00e9 second"};
+  EXPECT_THAT(folder_names(long_labels), ::testing::ElementsAre(stem, stem + "_2"));
 }
 
 }  // namespace

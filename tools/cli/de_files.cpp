@@ -8,10 +8,12 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <numbers>
+#include <ranges>
 #include <set>
 
 #include "core/stage.hpp"
 #include "core/text.hpp"
+#include "io/folder_names.hpp"
 #include "io/table_writer.hpp"
 
 namespace cellwarp::cli {
@@ -278,16 +280,6 @@ void write_json(const std::string& path, const Json& json) {
   }
 }
 
-/// Labels that differ only in letter case or unsafe signs get numbered folders.
-std::string unique_folder(const std::string& label, std::set<std::string>& taken) {
-  const std::string base = io::path_component(label);
-  std::string folder = base;
-  for (int number = 2; !taken.insert(to_lower(folder)).second; ++number) {
-    folder = fmt::format("{}_{}", base, number);
-  }
-  return folder;
-}
-
 }  // namespace
 
 void write_de_files(Run& run, std::span<const DeFit> fits, const Features& genes,
@@ -303,9 +295,8 @@ void write_de_files(Run& run, std::span<const DeFit> fits, const Features& genes
   }
 
   Json designs;
-  std::set<std::string> taken = {"genes.tsv", "samples.tsv", "design.json", "run.json"};
-  for (const DeFit& fit : fits) {
-    const std::string folder = unique_folder(fit.group, taken);
+  const auto groups = fits | std::views::transform(&DeFit::group) | std::ranges::to<std::vector>();
+  for (const auto& [fit, folder] : std::views::zip(fits, io::folder_names(groups))) {
     Json design = describe_design(fit, options);
     write_genes(context, run.output(folder + "/genes.tsv"), {&fit, 1}, genes, options, false);
     write_samples(context, run.output(folder + "/samples.tsv"), {&fit, 1});

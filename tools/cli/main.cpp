@@ -1,7 +1,11 @@
+#include <sys/resource.h>
+
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <new>
+#include <system_error>
 
 #include "commands.hpp"
 #include "execution.hpp"
@@ -23,6 +27,16 @@ void handle_signals() {
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  // A write past the limit on a file's size then fails as it does on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+/// Every library of a sample sheet stays open, and the usual soft limit is only 1,024 files.
+void allow_many_open_files() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
 }
 
 void run_program(int argc, const char* const* argv) {
@@ -39,9 +53,13 @@ void run_program(int argc, const char* const* argv) {
 
   if (const std::optional<std::size_t> chosen = parse_arguments(syntax, argc, argv)) {
     handle_signals();
+    allow_many_open_files();
     Terminal terminal(common.quiet);
     execute(*commands[*chosen], options[*chosen], common, {argv + 1, argv + argc}, terminal,
             interrupted);
+  }
+  if (std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   }
 }
 

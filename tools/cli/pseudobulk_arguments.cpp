@@ -1,12 +1,12 @@
 #include "pseudobulk_arguments.hpp"
 
 #include <algorithm>
-#include <set>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "core/stage.hpp"
 #include "core/text.hpp"
-#include "io/result_folder.hpp"
+#include "io/folder_names.hpp"
 #include "io/unmatched_names.hpp"
 
 namespace cellwarp::cli {
@@ -28,33 +28,6 @@ void keep_levels(Factor& types, const std::vector<std::string>& kept) {
       code = Factor::missing;
     }
   }
-}
-
-/// Folders differ in more than letter case, which some file systems ignore, and
-/// none is named like a result file.
-std::vector<SummedCells::CellType> assign_folders(const std::vector<std::string>& names) {
-  std::set<std::string> taken;
-  std::vector<SummedCells::CellType> types;
-  for (const std::string& name : names) {
-    types.push_back({name, ""});
-  }
-  // Names that are safe as they stand get their folders first.
-  for (const bool unchanged_only : {true, false}) {
-    for (SummedCells::CellType& type : types) {
-      std::string base = io::path_component(type.name);
-      if (base.ends_with(".json") || base.ends_with(".tsv") || base.ends_with(".gz")) {
-        std::ranges::replace(base, '.', '_');
-      }
-      if (!type.folder.empty() || (unchanged_only && base != type.name)) {
-        continue;
-      }
-      type.folder = base;
-      for (int copy = 2; !taken.insert(to_lower(type.folder)).second; ++copy) {
-        type.folder = fmt::format("{}_{}", base, copy);
-      }
-    }
-  }
-  return types;
 }
 
 }  // namespace
@@ -124,7 +97,10 @@ SummedCells PseudobulkArguments::sum(const Context& context, const CovariateArgu
     cells.located = locate_features(context, dataset.features(), read_genes(genes_), anchor_);
   }
   cells.sums = pseudobulk(context, dataset.counts(), donors, types);
-  cells.cell_types = assign_folders(cells.sums.cell_types());
+  const std::vector<std::string> type_names = cells.sums.cell_types();
+  for (const auto& [name, folder] : std::views::zip(type_names, io::folder_names(type_names))) {
+    cells.cell_types.push_back({name, folder});
+  }
   return cells;
 }
 
