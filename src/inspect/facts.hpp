@@ -27,6 +27,10 @@ inline void add_first_and_last(Facts& facts, std::span<const std::string> ids) {
 Facts inspect_matrix(const Context& context, const std::filesystem::path& path,
                      const DatasetOptions& options);
 
+/// `field` is GT or DS, or empty for DS where the header declares it.
+Facts inspect_variant_calls(const Context& context, const std::filesystem::path& path,
+                            std::string field);
+
 /// Nothing unless the file holds genotypes.
 std::optional<Facts> inspect_genotypes(const Context& context, const std::filesystem::path& path,
                                        const std::string& field);

@@ -1,5 +1,7 @@
 #include "cellwarp/inspect.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
@@ -10,6 +12,7 @@
 #include "core/text.hpp"
 #include "inspect/facts.hpp"
 #include "io/fragments.hpp"
+#include "io/genotypes/genotype_paths.hpp"
 #include "io/interval_formats.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/matrix_market.hpp"
@@ -35,6 +38,15 @@ Names first_lines(const fs::path& path) {
     fail_input("{} is empty", path.string());
   }
   return first;
+}
+
+template <class Number>
+Names as_texts(const std::vector<Number>& numbers) {
+  Names texts;
+  for (const Number number : numbers) {
+    texts.push_back(fmt::format("{:.15g}", static_cast<double>(number)));
+  }
+  return texts;
 }
 
 /// Wider than a BED file of numbers would be.
@@ -72,16 +84,21 @@ Facts inspect_motifs(const fs::path& path) {
 
 Facts inspect_fasta(const fs::path& path) {
   Names names;
-  Index bases = 0;
+  std::vector<Index> lengths;
   io::LineReader lines(path);
   for (std::string_view line; lines.next(line);) {
+    line = trim(line);
     if (line.starts_with('>')) {
       names.emplace_back(take_word(line).substr(1));
-    } else {
-      bases += std::ssize(trim(line));
+      lengths.push_back(0);
+    } else if (!line.empty()) {
+      lengths.back() += std::ssize(line);
     }
   }
-  return {{"format", "fasta"}, {"sequences", names}, {"length_sum", bases}};
+  return {{"format", "fasta"},
+          {"sequences", names},
+          {"lengths", as_texts(lengths)},
+          {"length_sum", std::ranges::fold_left(lengths, Index{0}, std::plus())}};
 }
 
 Facts inspect_tree(const fs::path& path) {
@@ -90,11 +107,16 @@ Facts inspect_tree(const fs::path& path) {
   for (Index node = 0; node < tree.size(); ++node) {
     length += std::isnan(tree.branch_length(node)) ? 0 : tree.branch_length(node);
   }
-  const Index leaves = std::ssize(tree.leaves());
+  Names labels;
+  for (const Index leaf : tree.leaves()) {
+    labels.push_back(tree.name(leaf));
+  }
+  const Index leaves = std::ssize(labels);
   return {{"format", "newick"},
           {"leaves", leaves},
           {"inner_nodes", tree.size() - leaves},
-          {"branch_length_sum", length}};
+          {"branch_length_sum", length},
+          {"labels", labels}};
 }
 
 Facts inspect_intervals(std::string format, std::string unit, std::span<const Interval> intervals) {
@@ -115,28 +137,37 @@ Facts inspect_intervals(std::string format, std::string unit, std::span<const In
 
 Facts inspect_gtf(const fs::path& path) {
   std::vector<Interval> bodies;
+  Names start_sites;
   for (Gene& gene : read_genes(path)) {
+    start_sites.push_back(fmt::format("{}:{}", gene.body.chromosome, gene.tss()));
     bodies.push_back(std::move(gene.body));
   }
-  return inspect_intervals("gtf", "genes", bodies);
+  Facts facts = inspect_intervals("gtf", "genes", bodies);
+  facts.push_back({"start_sites", start_sites});
+  return facts;
 }
 
 Facts inspect_fragments(const Context& context, const fs::path& path) {
   struct Totals {
     Index rows = 0;
     double lengths = 0;
+    Index reads = 0;
     std::unordered_set<std::string> barcodes;
   };
   std::vector<Totals> parts(context.threads());
   const auto add = [&](std::span<const io::Fragment> fragments, Index part) {
     double lengths = 0;
+    Index reads = 0;
     std::string barcode;
     for (const io::Fragment& fragment : fragments) {
       lengths += static_cast<double>(fragment.end - fragment.start);
+      std::string_view rest = fragment.further_fields;
+      reads += std::clamp<Index>(parse_integer(take_word(rest)).value_or(0), 0, INT32_MAX);
       parts[part].barcodes.insert(barcode.assign(fragment.barcode));
     }
     parts[part].rows += std::ssize(fragments);
     parts[part].lengths += lengths;
+    parts[part].reads += reads;
   };
   io::scan_fragments(context, path, add, [] {});
 
@@ -144,12 +175,14 @@ Facts inspect_fragments(const Context& context, const fs::path& path) {
   for (Totals& part : parts) {
     all.rows += part.rows;
     all.lengths += part.lengths;
+    all.reads += part.reads;
     all.barcodes.merge(part.barcodes);
   }
   return {{"format", "fragments"},
           {"rows", all.rows},
           {"barcodes", std::ssize(all.barcodes)},
-          {"length_sum", all.lengths}};
+          {"length_sum", all.lengths},
+          {"read_support", all.reads}};
 }
 
 Facts inspect_table(const fs::path& path) {
@@ -171,19 +204,23 @@ Facts inspect_table(const fs::path& path) {
     }
   }
 
-  double sum = 0;
+  std::vector<double> numeric_sums;
   Names numeric;
   Names text;
   for (Index j = 1; j < width; ++j) {
     (is_numeric[j] ? numeric : text).push_back(table.header()[j]);
-    sum += is_numeric[j] ? sums[j] : 0;
+    if (is_numeric[j]) {
+      numeric_sums.push_back(sums[j]);
+    }
   }
   Facts facts = {{"format", "table"}, {"rows", rows}, {"data_columns", width - 1}};
   inspection::add_first_and_last(facts, first_and_last);
-  facts.insert(facts.end(), {{"numeric_columns", numeric},
-                             {"text_columns", text},
-                             {"numeric_sum", sum},
-                             {"missing_values", missing}});
+  facts.insert(facts.end(),
+               {{"numeric_columns", numeric},
+                {"column_sums", as_texts(numeric_sums)},
+                {"text_columns", text},
+                {"numeric_sum", std::ranges::fold_left(numeric_sums, 0.0, std::plus())},
+                {"missing_values", missing}});
   return facts;
 }
 
@@ -195,8 +232,10 @@ bool is_container(const fs::path& path) {
 
 }  // namespace
 
-std::vector<FileFact> inspect(const Context& context, const fs::path& path,
+std::vector<FileFact> inspect(const Context& context, const fs::path& name,
                               DatasetOptions options) {
+  const std::vector<fs::path> paths = io::genotype_paths(name);
+  const fs::path& path = paths.size() == 1 ? paths[0] : name;
   options.values = Values::any;
   options.modality = Modality::all;
   if (is_container(path)) {

@@ -13,8 +13,7 @@
 namespace cellwarp::io {
 namespace {
 
-/// Leaves the fields after the barcode in `line`.
-std::optional<Fragment> take_fragment(std::string_view& line) {
+std::optional<Fragment> parse_fragment(std::string_view line) {
   const std::string_view chromosome = take_word(line);
   const std::optional<Index> start = parse_integer(take_word(line));
   const std::optional<Index> end = parse_integer(take_word(line));
@@ -22,7 +21,7 @@ std::optional<Fragment> take_fragment(std::string_view& line) {
   if (!start || !end || *start < 0 || *end < *start || barcode.empty()) {
     return std::nullopt;
   }
-  return Fragment{chromosome, *start, *end, barcode};
+  return Fragment{chromosome, *start, *end, barcode, line};
 }
 
 struct alignas(64) Part {
@@ -37,8 +36,7 @@ struct alignas(64) Part {
       if (line.empty() || line.starts_with('#')) {
         continue;
       }
-      std::string_view rest = line;
-      const std::optional<Fragment> fragment = take_fragment(rest);
+      const std::optional<Fragment> fragment = parse_fragment(line);
       if (!fragment) {
         bad_line = line;
         return;
@@ -71,10 +69,11 @@ bool is_fragments_file(const std::filesystem::path& path, bool any_barcode) {
     }
   } while (line.empty() || line.starts_with('#'));
 
-  const std::optional<Fragment> fragment = take_fragment(line);
+  const std::optional<Fragment> fragment = parse_fragment(line);
   if (!fragment || !(any_barcode || looks_like_barcode(fragment->barcode))) {
     return false;
   }
+  line = fragment->further_fields;
   const std::string_view reads = take_word(line);
   const std::string_view strand = take_word(line);
   return (reads.empty() || parse_integer(reads)) && strand.size() <= 1 && trim(line).empty();

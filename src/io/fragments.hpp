@@ -15,6 +15,8 @@ struct Fragment {
   Index start = 0;
   Index end = 0;
   std::string_view barcode;
+  /// The read support and the strand, where the file has them.
+  std::string_view further_fields;
 };
 
 /// True for a name that holds a run of at least 12 bases.
