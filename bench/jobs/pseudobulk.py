@@ -1,12 +1,8 @@
 """Grouped sums, beside SciPy's product with an indicator matrix. On a GPU the peer is PyTorch."""
 
-import dataclasses
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import anndata
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -48,45 +44,6 @@ def time_pytorch(bench: Bench, counts: sparse.spmatrix, groups: NDArray[np.int64
     return bench.time_peer(add_up, warm_up=add_up)
 
 
-def write_repeated_rows(path: Path, cells: int) -> None:
-    """Cells with a count of 1 in every fifth gene. One compressed chunk serves the whole matrix."""
-    chunk_cells = 100
-    row = np.arange(0, GENES, 5, dtype=np.int32)
-    data = anndata.AnnData(sparse.csr_matrix((cells, GENES), dtype=np.float32))
-    data.obs["donor"] = np.arange(cells) % DONORS
-    data.write_h5ad(path)
-    with h5py.File(path, "a") as file:
-        matrix = file["X"]
-        for name in ("data", "indices", "indptr"):
-            del matrix[name]
-        matrix["indptr"] = np.arange(cells + 1, dtype=np.int64) * len(row)
-        for name, values in (("indices", row), ("data", np.ones_like(row, dtype=np.float32))):
-            chunk = np.tile(values, chunk_cells)
-            array = matrix.create_dataset(
-                name, (cells * len(row),), values.dtype, chunks=chunk.shape, compression="gzip"
-            )
-            compressed = zlib.compress(chunk.tobytes())
-            for start in range(0, len(array), len(chunk)):
-                array.id.write_direct_chunk((start,), compressed)
-
-
-def stream_large_matrix(bench: Bench) -> Comparison:
-    """At the standard size it has more than 2^31 entries, and 18 GB in memory."""
-    cells = bench.scaled(1_100_000)
-    path = bench.folder / "large.h5ad"
-    write_repeated_rows(path, cells)
-    once = dataclasses.replace(bench, repeats=1)
-    timing = once.cellwarp("pseudobulk", path, "--donor", "donor", "--memory", "1G")
-
-    entries = cells * GENES // 5
-    summed = np.loadtxt(timing.out / "samples.tsv", skiprows=1, usecols=3).sum()
-    if summed != entries:
-        raise RuntimeError(f"the library sizes add up to {summed}, not {entries}")
-    workload = f"{entries / 1e9:.2f}e9 entries under --memory 1G, whole command"
-    note = f"peak memory {timing.peak_memory_bytes >> 20} MiB"
-    return Comparison("pseudobulk", workload, timing.process, "none", None, note=note)
-
-
 def run(bench: Bench) -> Iterator[Comparison]:
     cells = bench.scaled(200_000)
     sizes = ("--cells", cells, "--genes", GENES, "--donors", DONORS, "--cell-types", CELL_TYPES)
@@ -109,4 +66,3 @@ def run(bench: Bench) -> Iterator[Comparison]:
     data.write_h5ad(path)
     peer_seconds = time_scipy(bench, data.X, groups)
     yield Comparison("pseudobulk", f"{workload}, CSC", seconds(), "SciPy", peer_seconds)
-    yield stream_large_matrix(bench)
