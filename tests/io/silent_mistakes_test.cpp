@@ -251,6 +251,24 @@ TEST_F(MistakeInGenetics, DonorsAreJoinedByNameInAnyOrder) {
   EXPECT_TRUE(refused(map(vcf("chr1", {1000}), {"--covariates", twice}), {"'d3' twice"}));
 }
 
+TEST_F(MistakeInGenetics, NumberedBatchesCanBeCategoriesAndTheTypeIsSaid) {
+  const auto table = [&](const char* prefix) {
+    const auto row = [&](int donor) {
+      return fmt::format("\nd{},{}{}", donor, prefix, batch(donor));
+    };
+    return folder.write("batches", "donor,batch" + for_each_donor(row));
+  };
+  const std::string genotypes = vcf("chr1", {1000});
+  EXPECT_THAT(map(genotypes, {"--covariates", table("b")}).err, ContainsRegex("categor"));
+  const double as_words = pairs().number(0, "slope_se");
+
+  EXPECT_THAT(map(genotypes, {"--covariates", table("")}).err,
+              AllOf(HasSubstr("'batch'"), ContainsRegex("num(eric|ber)")));
+  EXPECT_NE(pairs().number(0, "slope_se"), as_words);
+  ASSERT_TRUE(succeeded(map(genotypes, {"--covariates", table(""), "--categorical", "batch"})));
+  EXPECT_EQ(pairs().number(0, "slope_se"), as_words);
+}
+
 TEST_F(MistakeInGenetics, EveryRowNamesTheAlleleThatItCounts) {
   ASSERT_TRUE(succeeded(map(vcf("chr1", {1000}))));
   const Tsv from_vcf = pairs();
