@@ -15,9 +15,12 @@ namespace {
 constexpr Index max_position = Index{1} << 48;
 
 const io::Aliases chromosome_names = {"chrom", "chr", "chromosome", "seqnames"};
-const io::Aliases position_names = {"pos", "position", "bp", "variant_pos", "snp_pos"};
+const io::Aliases position_names = {"pos",         "position", "bp",
+                                    "variant_pos", "snp_pos",  "base_pair_location"};
 const io::Aliases region_names = {"region", "variant_id", "variant", "snp", "rsid", "id", "name"};
-const io::Aliases gene_names = {"gene", "phenotype_id", "gene_id", "egene", "molecular_trait_id"};
+const io::Aliases gene_names = {
+    "gene",      "phenotype_id", "gene_id", "egene", "molecular_trait_id",
+    "gene_name", "gene_symbol",  "symbol"};
 
 bool is_position(std::optional<Index> position) {
   return position && *position >= 1 && *position <= max_position;
@@ -32,6 +35,23 @@ void place_variant(std::string_view chromosome, Index position, Region& region) 
 void name_if_unnamed(Region& region) {
   if (region.name.empty() || region.name == ".") {
     region.name = peak_name(region.interval);
+  }
+}
+
+/// An interval that ends where it starts can only mean the base at that position.
+void widen_empty_intervals(const Context& context, const std::filesystem::path& path,
+                           std::span<Region> regions) {
+  Index widened = 0;
+  for (Region& region : regions) {
+    if (region.interval.start == region.interval.end && region.interval.end > 0) {
+      --region.interval.start;
+      ++widened;
+    }
+  }
+  if (widened > 0) {
+    context.notice(
+        fmt::format("{}: {} regions end where they start, and are taken as 1-based positions",
+                    path.string(), widened));
   }
 }
 
@@ -60,8 +80,24 @@ bool is_bed(const std::filesystem::path& path) {
   return true;
 }
 
+/// Standard BED has a score up to 1000 in column 5, and the strand after it.
+bool holds_scores(std::span<const std::string> fifth, std::span<const std::string> sixth) {
+  constexpr double max_score = 1000;
+  const auto is_score = [](const std::string& text) {
+    const std::optional<double> number = parse_double(text);
+    return number && *number <= max_score;
+  };
+  const auto is_strand = [](const std::string& text) {
+    return text == "+" || text == "-" || text == ".";
+  };
+  return std::ranges::all_of(fifth, is_score) && std::ranges::all_of(sixth, is_strand);
+}
+
 std::vector<Region> read_bed_regions(const std::filesystem::path& path) {
-  BedFile bed = read_bed(path, 2);
+  BedFile bed = read_bed(path, 3);
+  if (holds_scores(bed.extra_columns[1], bed.extra_columns[2])) {
+    std::ranges::fill(bed.extra_columns[1], "");
+  }
   std::vector<Region> regions;
   for (std::size_t i = 0; i < bed.intervals.size(); ++i) {
     const std::string& gene = bed.extra_columns[1][i];
@@ -120,6 +156,7 @@ class RegionTable {
         position_(io::find_column(table, position_names)),
         start_(io::find_column(table, {"start", "chromStart"})),
         end_(io::find_column(table, {"end", "chromEnd"})),
+        width_(table.find_column("width")),
         name_(io::find_column(table, region_names)),
         gene_(io::find_column(table, gene_names)),
         reference_(io::find_column(table, {"ref", "reference_allele", "other_allele"})),
@@ -158,6 +195,11 @@ class RegionTable {
         table_.fail(fmt::format("{} to {} is no interval; it needs 0 <= start <= end", text(start_),
                                 text(end_)));
       }
+      // R's GRanges counts from 1 and includes the end, as its width shows.
+      const Index length = region.interval.end - region.interval.start;
+      if (region.interval.start > 0 && parse_integer(text(width_)) == length + 1) {
+        --region.interval.start;
+      }
     }
     return region;
   }
@@ -169,9 +211,10 @@ class RegionTable {
     return std::string(!column || io::is_missing(table_.text(*column)) ? "" : table_.text(*column));
   }
 
+  /// As `chr1_100_A_G`, `1:100:A:G`, `1-100-A-G`, or the interval `chr1:100-600`.
   void place_by_name(Region& region) const {
     std::string parts = region.name;
-    std::ranges::replace(parts, ':', '_');
+    std::ranges::replace_if(parts, [](char c) { return c == ':' || c == '-'; }, '_');
     std::string_view rest = parts;
     const std::string_view chromosome = take_until(rest, '_');
     const std::optional<Index> position = parse_integer(take_until(rest, '_'));
@@ -179,6 +222,11 @@ class RegionTable {
       table_.fail(
           fmt::format("the variant {} does not say where it is; add the columns chrom and pos",
                       in_quotes(region.name)));
+    }
+    if (const std::optional<Index> end = parse_integer(rest);
+        is_position(end) && *end >= *position) {
+      region.interval = {std::string(chromosome), *position, *end};
+      return;
     }
     if (!reference_) {
       region.reference_allele = take_until(rest, '_');
@@ -192,6 +240,7 @@ class RegionTable {
   std::optional<Index> position_;
   std::optional<Index> start_;
   std::optional<Index> end_;
+  std::optional<Index> width_;
   std::optional<Index> name_;
   std::optional<Index> gene_;
   std::optional<Index> reference_;
@@ -236,7 +285,14 @@ std::vector<Region> read_regions(const Context& context, const std::filesystem::
   if (regions.empty()) {
     fail_input("{} holds no regions; give a row for each variant or interval", path.string());
   }
+  widen_empty_intervals(context, path, regions);
   std::ranges::for_each(regions, name_if_unnamed);
+  if (std::ranges::all_of(regions, &std::string::empty, &Region::gene)) {
+    context.notice(fmt::format(
+        "{} names no genes; they go in column 5 of BED, in the INFO field GENE of VCF, or in a "
+        "table's column gene",
+        path.string()));
+  }
   return regions;
 }
 

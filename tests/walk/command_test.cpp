@@ -35,6 +35,25 @@ TEST_F(RegionFiles, Bed) {
       ElementsAre("name A chr1:9-10 >", "chr2:100000-100001  chr2:100000-100001 >"));
 }
 
+TEST_F(RegionFiles, AScoreBeforeAStrandIsNoGene) {
+  EXPECT_THAT(read("chr1\t9\t10\ta\t0\t+\nchr1\t19\t20\tb\t960\t-\n"),
+              ElementsAre("a  chr1:9-10 >", "b  chr1:19-20 >"));
+  EXPECT_THAT(context_.log().notices, ElementsAre(::testing::HasSubstr("names no genes")));
+  EXPECT_THAT(read("chr1\t9\t10\ta\t960\n"), ElementsAre("a 960 chr1:9-10 >"));
+  EXPECT_THAT(read("chr1\t9\t10\ta\t7157\t+\n"), ElementsAre("a 7157 chr1:9-10 >"));
+}
+
+TEST_F(RegionFiles, IntervalsThatCountFromOne) {
+  EXPECT_THAT(read("chr1\t10\t10\ta\tA\n"), ElementsAre("a A chr1:9-10 >"));
+  EXPECT_THAT(read("seqnames,start,end,width,name,symbol\nchr1,10,12,3,a,A\nchr1,10,12,2,b,B\n"),
+              ElementsAre("a A chr1:9-12 >", "b B chr1:10-12 >"));
+}
+
+TEST_F(RegionFiles, NamesThatHoldTheirPlace) {
+  EXPECT_THAT(read("variant,gene\n1-10-A-G,A\nchr1:10-60,B\n"),
+              ElementsAre("1-10-A-G A 1:9-10 A>G", "chr1:10-60 B chr1:10-60 >"));
+}
+
 TEST_F(RegionFiles, VcfGivesARegionForEachAlleleAndGene) {
   EXPECT_THAT(read("##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
                    "1\t10\trs1\tA\tG,T\t.\t.\tAF=0.1\n1\t20\t.\tAC\tA\t.\t.\tDB;GENE=X,Y\n"),
