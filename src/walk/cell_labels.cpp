@@ -14,6 +14,16 @@ constexpr Index cells_per_task = 2048;
 constexpr double uncertain_share = 0.1;
 constexpr float missing = std::numeric_limits<float>::quiet_NaN();
 
+void touch_pages(Workers workers, std::span<float> values) {
+  constexpr Index page = 4096 / sizeof(float);
+  constexpr Index huge_page = 512 * page;
+  parallel_ranges(workers, std::ssize(values), huge_page, [&](Index begin, Index end, int) {
+    for (Index i = begin; i < end; i += page) {
+      values[i] = 0;
+    }
+  });
+}
+
 ScoreScale find_scale(const Context& context, const Matrix<float>& influence,
                       const std::vector<bool>& has_counts) {
   const Index tasks = ceil_div(influence.rows(), cells_per_task);
@@ -137,10 +147,8 @@ void best_leaf_by_set(const LabelNodes& nodes, std::span<const float> scores,
   }
 }
 
-ScoredCells label_cells(const Context& context, const Diffusion& diffusion, const LabelNodes& nodes,
-                        const std::vector<bool>& has_counts) {
-  const Index cells = diffusion.basis.rows();
-  CellLabels labels{.influence = product(context, diffusion.basis.matrix(), diffusion.to_labels),
+CellLabels allocate_labels(const Context& context, Index cells, const LabelNodes& nodes) {
+  CellLabels labels{.influence = Matrix<float>(cells, nodes.size()),
                     .scores = Matrix<float>(cells, nodes.size()),
                     .label = Array<NodeId>(cells),
                     .runner_up = Array<NodeId>(cells),
@@ -148,6 +156,15 @@ ScoredCells label_cells(const Context& context, const Diffusion& diffusion, cons
                     .label_by_set = Matrix<NodeId>(cells, std::ranges::max(nodes.sets) + 1),
                     .margin = Array<double>(cells),
                     .doublet_score = Array<double>(cells)};
+  touch_pages(context, labels.influence.values());
+  touch_pages(context, labels.scores.values());
+  return labels;
+}
+
+ScoredCells label_cells(const Context& context, const Diffusion& diffusion, const LabelNodes& nodes,
+                        const std::vector<bool>& has_counts, CellLabels labels) {
+  const Index cells = diffusion.basis.rows();
+  fetch_product(context, diffusion.basis.matrix(), diffusion.to_labels, labels.influence.view());
   const ScoreScale scale = find_scale(context, labels.influence, has_counts);
 
   parallel_ranges(context, cells, cells_per_task, [&](Index begin, Index end, int) {

@@ -22,9 +22,12 @@ struct ScoredCells {
   ScoreScale scale;
 };
 
-/// Cells that are not `has_counts` take no part.
+/// Memory for `label_cells`. Its pages are touched, which costs more than filling them later.
+CellLabels allocate_labels(const Context& context, Index cells, const LabelNodes& nodes);
+
+/// Fills in `labels`. Cells that are not `has_counts` take no part.
 ScoredCells label_cells(const Context& context, const Diffusion& diffusion, const LabelNodes& nodes,
-                        const std::vector<bool>& has_counts);
+                        const std::vector<bool>& has_counts, CellLabels labels);
 
 /// Sets `best[s]` to the leaf of label set s with the highest score.
 void best_leaf_by_set(const LabelNodes& nodes, std::span<const float> scores,

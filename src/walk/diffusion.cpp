@@ -49,14 +49,13 @@ Matrix<float> flow_into_labels(Backend& backend, DeviceMatrix<const float> edges
 // F = r (D - alpha A)^-1 D. The cells are eliminated first, with G = (D_cells - alpha C)^-1 E,
 // which has a column only for each node with edges. That leaves the small Schur complement S =
 // D_nodes - alpha T - alpha^2 E' G, in which the faint influence of deep inner nodes is exact.
-void converge(const Context& context, const CellSystem& system, DeviceMatrix<const float> edges,
-              const Matrix<double>& links, std::span<const double> node_degrees, double restart,
-              Diffusion& result) {
+// `result` comes with G as its basis.
+void solve_nodes(const Context& context, DeviceMatrix<const float> edges,
+                 const Matrix<double>& links, std::span<const double> node_degrees, double restart,
+                 Diffusion& result) {
   const double alpha = 1 - restart;
   const Index nodes = links.rows();
   const Index edged = edges.cols();
-  result.basis = DeviceBuffer<float>(context.backend(), edges.rows(), edged);
-  system.solve(edges, result.basis.matrix());
   const Matrix<float> flow = flow_into_labels(context.backend(), edges, result.basis.matrix());
 
   Matrix<double> complement(nodes, nodes);
@@ -126,13 +125,17 @@ void take_steps(const Context& context, const CellSystem& system, DeviceMatrix<c
 }  // namespace
 
 Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<float>& edges,
-                  const Matrix<double>& links, double restart, Index steps) {
+                  const Matrix<double>& links, double restart, Index steps,
+                  const std::function<void()>& meanwhile) {
   Degrees degrees = find_degrees(context, graph, edges, links);
   const CellSystem system(context, graph, degrees.cells, 1 - restart);
   const DeviceInput<float> device_edges(context.backend(), edges.view());
   Diffusion result{.cell_degrees = std::move(degrees.cells)};
   if (steps == 0) {
-    converge(context, system, device_edges.matrix(), links, degrees.nodes, restart, result);
+    result.basis = DeviceBuffer<float>(context.backend(), edges.rows(), edges.cols());
+    system.solve(device_edges.matrix(), result.basis.matrix());
+    meanwhile();
+    solve_nodes(context, device_edges.matrix(), links, degrees.nodes, restart, result);
     return result;
   }
 
@@ -148,6 +151,7 @@ Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<f
     take_steps(context, system, device_edges.matrix(), links, degrees.nodes, restart, steps, first,
                result);
   }
+  meanwhile();
   return result;
 }
 
@@ -162,15 +166,13 @@ Matrix<double> tree_links(const LabelNodes& nodes, const WalkOptions& options, I
   return links;
 }
 
-Matrix<float> product(const Context& context, DeviceMatrix<const float> a,
-                      const Matrix<double>& b) {
+void fetch_product(const Context& context, DeviceMatrix<const float> a, const Matrix<double>& b,
+                   MatrixView<float> result) {
   Backend& backend = context.backend();
-  Matrix<float> result(a.rows(), b.cols());
-  const DeviceOutput<float> output(backend, result.view());
+  const DeviceOutput<float> output(backend, result);
   backend.primitives<DensePrimitives>().multiply(
       a, to_device(backend, converted<float>(b)).matrix(), output.matrix(), {});
   output.fetch();
-  return result;
 }
 
 }  // namespace cellwarp::walking

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <functional>
 
 #include "cellwarp/walk.hpp"
 #include "walk/cell_graph.hpp"
@@ -22,13 +22,17 @@ struct Diffusion {
 
 /// `edges` holds the weights between the cells and the first nodes. `links` holds those from each
 /// node to each other. With `steps`, the walk ends after so many, and `links` must be symmetric.
-Diffusion diffuse(const Context& context, const CellGraph& graph, const Matrix<float>& edges,
-                  const Matrix<double>& links, double restart, Index steps = 0);
+/// `meanwhile` is called once, at a time when a GPU is busy and the host would only wait for it.
+Diffusion diffuse(
+    const Context& context, const CellGraph& graph, const Matrix<float>& edges,
+    const Matrix<double>& links, double restart, Index steps = 0,
+    const std::function<void()>& meanwhile = [] {});
 
 /// The `links` of the trees, behind `leading` nodes that have none.
 Matrix<double> tree_links(const LabelNodes& nodes, const WalkOptions& options, Index leading = 0);
 
-/// a * b, made on the device and fetched.
-Matrix<float> product(const Context& context, DeviceMatrix<const float> a, const Matrix<double>& b);
+/// result = a * b, made on the device.
+void fetch_product(const Context& context, DeviceMatrix<const float> a, const Matrix<double>& b,
+                   MatrixView<float> result);
 
 }  // namespace cellwarp::walking

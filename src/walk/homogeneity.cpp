@@ -58,7 +58,8 @@ Matrix<float> influence_of_probes(const Context& context, const CellSystem& syst
   system.solve(DeviceInput<float>(context.backend(), std::as_const(starts).view()).matrix(),
                output.matrix());
   output.fetch();
-  Matrix<float> influence = product(context, diffusion.basis.matrix(), via_labels);
+  Matrix<float> influence(starts.rows(), starts.cols());
+  fetch_product(context, diffusion.basis.matrix(), via_labels, influence.view());
   std::ranges::transform(influence.values(), direct.values(), influence.data(), std::plus());
   return influence;
 }
@@ -74,7 +75,9 @@ Homogeneity measure_homogeneity(const Context& context, const CellGraph& graph,
                             std::vector<Index>(leaves, 0), leaves};
   const Diffusion diffusion =
       diffuse(context, graph, edges, Matrix<double>(leaves, leaves, 0), restart);
-  const Array<NodeId> labels = label_cells(context, diffusion, nodes, has_counts).labels.label;
+  const Array<NodeId> labels = label_cells(context, diffusion, nodes, has_counts,
+                                           allocate_labels(context, edges.rows(), nodes))
+                                   .labels.label;
   const std::vector<Index> probes = choose_probes(labels, leaves, seed);
   if (std::ranges::all_of(probes, [&](Index cell) { return labels[cell] == labels[probes[0]]; })) {
     return {std::nan(""), 1};

@@ -68,6 +68,17 @@ std::vector<Index> usable_labels(const WalkData& data, const MarkerWeights& mark
   return columns;
 }
 
+void notice_missing_strands(const Context& context, const WalkData& data) {
+  constexpr Index enough_to_tell = 20;
+  if (!data.gene_matrix && std::ssize(data.genes) >= enough_to_tell &&
+      std::ranges::none_of(data.genes, &Gene::minus_strand)) {
+    context.notice(fmt::format(
+        "none of {} is on the minus strand, so each promoter is taken at the lower end; a BED "
+        "file has the strand in column 6",
+        data.sources.genes));
+  }
+}
+
 void report_unscored(std::span<const Region> regions, std::span<const RegionLabel> labels,
                      const LeftOutLog& left_out) {
   std::vector<std::string> off_peaks;
@@ -92,6 +103,7 @@ class Walk {
         peaks_(data.peaks),
         left_out_(context, result_.left_out) {
     check_inputs(data, peaks_, options);
+    notice_missing_strands(context, data);
     result_.graph = options_.graph = resolve_graph(data, options.graph);
     if (options.keep_graph && !is_sparse(result_.graph)) {
       fail_input("only a sparse graph can be written; use --graph knn or snn");
@@ -143,7 +155,9 @@ class Walk {
 
   void diffuse_labels() {
     const Stage stage(context_, "diffusion");
-    diffusion_ = diffuse_over(edges_);
+    CellLabels labels;
+    const auto allocate = [&] { labels = allocate_labels(context_, edges_.rows(), layout_.nodes); };
+    diffusion_ = diffuse_over(edges_, allocate);
     if (!trees_[0]) {
       result_.inferred_tree = cluster_labels(markers_, layout_, 0, diffusion_.among_labels);
     }
@@ -155,9 +169,11 @@ class Walk {
       }
       layout_ = arrange_labels(markers_, layout_.columns, data_.label_sets, trees_, {});
       eligible_ = eligible_nodes(layout_.nodes, options_.ineligible);
-      diffusion_ = diffuse_over(edges_);
+      labels = {};
+      diffusion_ = diffuse_over(edges_, allocate);
     }
-    cells_ = label_cells(context_, diffusion_, layout_.nodes, profiles_.has_counts);
+    cells_ =
+        label_cells(context_, diffusion_, layout_.nodes, profiles_.has_counts, std::move(labels));
   }
 
   /// Region sets against labels, and label sets against each other.
@@ -202,9 +218,10 @@ class Walk {
   }
 
  private:
-  Diffusion diffuse_over(const Matrix<float>& edges) const {
+  Diffusion diffuse_over(
+      const Matrix<float>& edges, const std::function<void()>& meanwhile = [] {}) const {
     return diffuse(context_, *graph_, edges, tree_links(layout_.nodes, options_), options_.restart,
-                   options_.steps);
+                   options_.steps, meanwhile);
   }
 
   const Context& context_;
