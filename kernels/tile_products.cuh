@@ -114,7 +114,11 @@ class RowSplitter {
     __half2 pairs[2];
 
     /// As one word, which a single instruction stores.
-    __device__ uint2 bits() const { return *reinterpret_cast<const uint2*>(pairs); }
+    __device__ uint2 bits() const {
+      uint2 word;
+      memcpy(&word, pairs, sizeof(word));
+      return word;
+    }
   };
 
   /// Half of a block's warps serve each operand.
@@ -128,7 +132,7 @@ class RowSplitter {
   int stride_;
   int rows_left_ = 0;
   float scales_[4] = {};
-  Floats<4> loaded_[own_rows];
+  Floats<4> loaded_[own_rows] = {};
 };
 
 using ProductSums = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
@@ -169,7 +173,7 @@ __device__ __forceinline__ void add_step(const SplitRows& left, int left_col,
 
 /// Leaves the scaled product of each slice of rows as a part. The squares of one slice are
 /// consecutive blocks, so that they share its rows through the L2 cache.
-__global__ void __launch_bounds__(product_threads, 2)
+__global__ void __launch_bounds__(product_threads, 1)
     multiply_slices(ScaledTile left, ScaledTile right, Parts parts) {
   __shared__ SplitRows buffers[2][2];
   const Index across = ceil_div(parts.cols, product_side);
@@ -181,8 +185,8 @@ __global__ void __launch_bounds__(product_threads, 2)
   const Index end_row = min(first_row + slice_rows, left.values.rows());
 
   const int side = threadIdx.x < product_threads / 2 ? 0 : 1;
-  RowSplitter splitter(side == 0 ? left : right, side == 0 ? first_left : first_right, first_row,
-                       end_row);
+  RowSplitter splitter = side == 0 ? RowSplitter(left, first_left, first_row, end_row)
+                                   : RowSplitter(right, first_right, first_row, end_row);
   const int left_col = side * 16 * left_fragments;
   const int right_col = warp_index() % 4 * 16 * right_fragments;
   const bool has_work = first_left + left_col < parts.rows && first_right + right_col < parts.cols;
