@@ -78,16 +78,18 @@ VariantSequence to_sequence(const std::filesystem::path& fasta, const Region& re
     std::swap(sequence.reference, sequence.alternative);
   }
   if (!from_variant.starts_with(sequence.reference)) {
-    fail_input("{} has {} at {}:{}, but {} has the reference allele {} and the alternative {}. {}",
-               fasta.string(),
-               from_variant.empty() ? "no base" : from_variant.substr(0, sequence.reference.size()),
-               region.interval.chromosome, region.interval.start + 1, in_quotes(region.name),
-               region.reference_allele, region.alternative_allele,
-               from_variant.starts_with(sequence.alternative)
-                   ? "The alleles may be swapped, or the genome build another; if either allele "
-                     "may be the "
-                     "genome's, call the columns effect_allele and other_allele"
-                   : "The two are probably of different genome builds, or the position is 0-based");
+    const std::string_view cause =
+        from_variant.starts_with(sequence.alternative)
+            ? "the alleles are swapped; if either may be the genome's, call the columns "
+              "effect_allele and other_allele"
+            : "the position is 0-based";
+    fail_input(
+        "{} has {} at {}:{}, but {} has the reference allele {} and the alternative {}. The two "
+        "are probably of different genome builds, or {}",
+        fasta.string(),
+        from_variant.empty() ? "no base" : from_variant.substr(0, sequence.reference.size()),
+        region.interval.chromosome, region.interval.start + 1, in_quotes(region.name),
+        region.reference_allele, region.alternative_allele, cause);
   }
   sequence.after = from_variant.substr(sequence.reference.size(), flank);
   return sequence;

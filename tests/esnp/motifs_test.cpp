@@ -71,8 +71,9 @@ TEST_F(Motifs, AWrongReferenceAlleleNamesTheLikelyCause) {
   for (const Index start : {1, 500}) {
     const std::vector<Region> regions = {{"rs1", "", {"1", start, start + 1}, "G", "C"}};
     EXPECT_THAT([&] { sequences(regions); },
-                ThrowsMessage<InputError>(
-                    AllOf(HasSubstr("genome.fa"), HasSubstr("rs1"), HasSubstr("genome builds"))));
+                ThrowsMessage<InputError>(AllOf(HasSubstr("genome.fa"), HasSubstr("rs1"),
+                                                HasSubstr("genome builds"),
+                                                HasSubstr(start == 1 ? "swapped" : "0-based"))));
   }
   const std::vector<Region> elsewhere = {{"rs1", "", {"X", 0, 1}, "G", "C"}};
   EXPECT_THAT([&] { sequences(elsewhere); },
