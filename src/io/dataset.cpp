@@ -7,6 +7,7 @@
 #include "core/stage.hpp"
 #include "core/text.hpp"
 #include "io/fragments.hpp"
+#include "io/matrices/cell_columns.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/matrices/matrix_market.hpp"
 #include "io/memory_folder.hpp"
@@ -211,7 +212,6 @@ struct Dataset::State {
     }
   }
 
-  /// The table's columns come first, so they replace the file's columns of the same name.
   void join_cell_table(const std::filesystem::path& path) {
     const Names& cells = contents.cell_names;
     if (const std::optional<Index> repeat = find_repeat(cells)) {
@@ -236,12 +236,7 @@ struct Dataset::State {
     for (const Column& column : table.columns) {
       columns.add(column.name(), [joined = column.select(rows)] { return joined; });
     }
-    for (std::size_t j = 0; j < contents.cell_columns.names.size(); ++j) {
-      const std::string& name = contents.cell_columns.names[j];
-      if (std::ranges::count(columns.names, name) == 0) {
-        columns.add(name, contents.cell_columns.readers[j]);
-      }
-    }
+    io::add_unreplaced_columns(columns, contents.cell_columns);
     contents.cell_columns = std::move(columns);
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "cellwarp/phenotypes.hpp"
 #include "core/fail.hpp"
@@ -23,6 +24,18 @@ Index count_known(std::span<const std::string> names, std::span<const std::strin
   return std::ssize(names) - std::ranges::count(io::match_names(names, known), -1);
 }
 
+/// The column that names the most donors. One without a name may only number the rows, so it loses
+/// a tie.
+Index find_donor_column(std::span<const std::string> header,
+                        std::span<const std::vector<std::string>> columns,
+                        std::span<const std::string> expected) {
+  const auto merit = [&](Index j) {
+    return std::pair(count_known(expected, columns[j]), !header[j].empty());
+  };
+  const Index best = std::ranges::max(std::views::iota(Index{0}, std::ssize(header)), {}, merit);
+  return merit(best).first > 0 ? best : 0;
+}
+
 TextVariables read_variables(io::TableReader& table, std::span<const std::string> expected) {
   // A list of donors and values may come without a header, and then its first row names a donor.
   const bool lacks_header = count_known(std::span(table.header()).first(1), expected) == 1 &&
@@ -39,9 +52,10 @@ TextVariables read_variables(io::TableReader& table, std::span<const std::string
   }
 
   // PLINK puts a family before the donor.
-  const Index id_column = header.size() > 2 && header[1] == "IID" ? 1 : 0;
+  const bool has_families = header.size() > 2 && header[1] == "IID";
+  const Index id_column = has_families ? 1 : find_donor_column(header, columns, expected);
   const std::span<const std::string> across = std::span(header).subspan(1);
-  const Index donors_down = count_known(columns[id_column], expected);
+  const Index donors_down = count_known(expected, columns[id_column]);
   const Index donors_across = count_known(across, expected);
   if (donors_down == 0 && donors_across == 0) {
     const bool wide = across.size() > columns[id_column].size();
@@ -50,9 +64,15 @@ TextVariables read_variables(io::TableReader& table, std::span<const std::string
                io::explain_mismatch(wide ? across : columns[id_column], expected));
   }
   if (donors_down > donors_across) {
-    return {columns[id_column],
-            {header.begin() + id_column + 1, header.end()},
-            {columns.begin() + id_column + 1, columns.end()}};
+    TextVariables variables = {columns[id_column]};
+    const bool skips_first = has_families || header[0].empty();
+    for (Index j = skips_first ? 1 : 0; j < std::ssize(header); ++j) {
+      if (j != id_column) {
+        variables.names.push_back(header[j]);
+        variables.values.push_back(std::move(columns[j]));
+      }
+    }
+    return variables;
   }
   TextVariables variables = {{across.begin(), across.end()}, columns[0]};
   for (std::size_t i = 0; i < variables.names.size(); ++i) {

@@ -96,7 +96,8 @@ bool detect_decimal_comma(const std::deque<Record>& lines, char separator) {
       if (parse_with_decimal_comma(field) && !may_group_thousands(field, ',')) {
         return true;
       }
-      has_decimal_point |= field.find('.') != std::string_view::npos && parse_double(field);
+      has_decimal_point |=
+          field.contains('.') && parse_double(field) && !may_group_thousands(field, '.');
     }
   }
   // Semicolons are used because the comma is taken.

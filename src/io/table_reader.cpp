@@ -34,7 +34,7 @@ std::deque<Record> sample_lines(LineReader& lines) {
       continue;
     }
     sample.push_back({std::string(line), lines.line_number()});
-    recode_as_utf8(sample.back().text);
+    normalize_text(sample.back().text);
     rows += line.starts_with('#') ? 0 : 1;
     bytes += line.size();
   }
@@ -228,7 +228,7 @@ bool TableReader::next_line(Record& line) {
     return false;
   }
   line.text = text;
-  recode_as_utf8(line.text);
+  normalize_text(line.text);
   line.line = lines_.line_number();
   return true;
 }

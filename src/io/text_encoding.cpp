@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <ranges>
 
 namespace cellwarp::io {
 namespace {
@@ -48,7 +49,7 @@ bool is_ascii(std::string_view text) {
 
 }  // namespace
 
-void recode_as_utf8(std::string& text) {
+void normalize_text(std::string& text) {
   if (is_ascii(text)) {
     return;
   }
@@ -57,6 +58,12 @@ void recode_as_utf8(std::string& text) {
     thread_local const Utf8Converter from_windows("WINDOWS-1252");
     text = from_windows.convert(text).value_or(text);
   }
+  constexpr std::string_view no_break_space = "\u00a0";
+  std::string spaced;
+  for (const auto piece : std::views::split(text, no_break_space)) {
+    spaced.append_range(piece).push_back(' ');
+  }
+  text = spaced.substr(0, spaced.size() - 1);
 }
 
 std::optional<std::string> to_utf8(std::u32string_view characters) try {

@@ -55,7 +55,8 @@ TEST_F(Phenotypes, DonorsMayBeRowsOrColumns) {
   for (const char* text :
        {"id\t7\t007\tc\nage\t1\t2\t3\npc\t4\t5\t6\n", "donor,age,pc\n7,1,4\n007,2,5\nc,3,6\n",
         "#FID IID age pc\n0 7 1 4\n0 007 2 5\n0 c 3 6\n", "7\t007\tc\nage\t1\t2\t3\npc\t4\t5\t6\n",
-        "7\t1\t4\n007\t2\t5\nc\t3\t6\n"}) {
+        "7\t1\t4\n007\t2\t5\nc\t3\t6\n", "age,donor,pc\n1,7,4\n2,007,5\n3,c,6\n",
+        ",donor,age,pc\n7,7,1,4\n8,007,2,5\n9,c,3,6\n"}) {
     const DonorTable found = table(text);
     EXPECT_THAT(found.donors, ElementsAre("7", "007", "c")) << text;
     EXPECT_THAT(values(found), ElementsAre(1, 2, 3, 4, 5, 6)) << text;

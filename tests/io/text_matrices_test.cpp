@@ -155,6 +155,7 @@ TEST_F(TextMatrices, CellMetadataIsJoinedByName) {
   EXPECT_THAT(donors("cell,donor\nGT-1,7\nother,1\nAC-1,007\n"), ElementsAre("007", "7"));
   EXPECT_THAT(donors("Donor\tBarcode\n7\tGT-1\n"), ElementsAre("", "7"));
   EXPECT_THAT(donors("cell;donor\nAC-1;K\xf6ln\nGT-1;K\u00f6ln\n"), ::testing::Each("K\u00f6ln"));
+  EXPECT_THAT(donors("cell,donor\nAC-1\u00a0,a\u00a0b\nGT-1,a b\n"), ::testing::Each("a b"));
   EXPECT_THAT([&] { donors("cell,donor\nAC.1,7\n"); },
               refuses_with("'AC-1' and 'AC.1' differ only"));
   folder.write("barcodes.tsv", "AC-1\nAC-1\n");
@@ -193,6 +194,10 @@ TEST_F(TextMatrices, LibrariesAreJoinedOnTheFeaturesThatAllHave) {
   EXPECT_THAT(to_dense(context, dataset.counts()).values(), ElementsAre(1, 2, 0, 0, 5, 7));
   EXPECT_THAT(dataset.cell_column("donor").labels(), ElementsAre("007", "007", "7"));
   EXPECT_THAT(dataset.cell_column("library").labels(), ElementsAre("one", "one", "two"));
+
+  const DatasetOptions with_table = {.cell_table = folder.write("obs", "cell,DONOR\none:AC-1,x\n")};
+  EXPECT_THAT(Dataset(context, folder.path("sheet"), with_table).cell_column("Donor").labels(),
+              ElementsAre("x", "", ""));
 
   folder.write("a", "peak,c\nchr1:1-5,1\nchr1:7-9,1\n");
   folder.write("b", "peak,c\nchr1:1-5,1\nchr1:7-10,1\n");

@@ -150,6 +150,7 @@ TEST_F(TextFiles, BadTablesNameTheLineAndTheValue) {
               refuses_with("line 4: '3 kg' in column 'x'"));
   EXPECT_THAT([&] { numbers_of("id\tx\na\t1,234\n"); }, refuses_with("ambiguous"));
   EXPECT_THAT([&] { numbers_of("id;x\na;0,5\nb;1.234\n"); }, refuses_with("ambiguous"));
+  EXPECT_THAT([&] { numbers_of("id;x\na;400\nb;1.200\n"); }, refuses_with("ambiguous"));
   EXPECT_THAT([&] { numbers_of("id,x,y\na,1,2\nb,1,2\nc,1"); },
               refuses_with("line 4: the row has 2 fields"));
   EXPECT_THAT([&] { numbers_of("id,x\na,1\n\"b,2\nc,3\n"); },

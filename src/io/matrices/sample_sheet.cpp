@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/sparse_rows.hpp"
 #include "core/text.hpp"
+#include "io/matrices/cell_columns.hpp"
 #include "io/matrices/contents.hpp"
 #include "io/name_join.hpp"
 #include "io/table_reader.hpp"
@@ -183,11 +184,11 @@ void add_columns(const Metadata& sheet, const Libraries& libraries,
   for (const Column& column : of_sheet) {
     columns.add(column.name(), [=] { return column.select(*rows); });
   }
+  Catalog<Column> of_libraries;
   for (const std::string& name : libraries->front().dataset.cell_column_names()) {
-    if (std::ranges::count(columns.names, name) == 0) {
-      columns.add(name, [=] { return join_column(*libraries, name); });
-    }
+    of_libraries.add(name, [=] { return join_column(*libraries, name); });
   }
+  add_unreplaced_columns(columns, of_libraries);
 }
 
 }  // namespace
