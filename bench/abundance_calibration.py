@@ -174,7 +174,8 @@ def check_sampler(runner: Runner) -> None:
 def recover_once(
     runner: Runner, samples: int, level: int, size: float, prior: str, seed: int
 ) -> list[float]:
-    """Coverage, share of the size kept, and power at the planted node; the share of false calls."""
+    """Coverage, share of the size kept, and power at the planted node. Then the shares of calls
+    where nothing changed in that direction, and where nothing did by more than the threshold."""
     tree, design = Tree(3, 8, 24), Design.groups(samples)
     random = np.random.default_rng(seed)
     parameters = Parameters.quiet(tree, design, random)
@@ -192,17 +193,19 @@ def recover_once(
         family = [row for row in rows if row["quantity"] == quantity]
         true = np.array([truth[key_of(row)] for row in family])
         called = numbers(family, "q_value") <= 0.05
-        wrong = np.sign(numbers(family, "p_up") - numbers(family, "p_down")) * true <= 0.1
+        as_called = np.sign(numbers(family, "p_up") - numbers(family, "p_down")) * true
         i = [row["node"] for row in family].index(str(node))
         covered = numbers(family, "q2.5")[i] < true[i] < numbers(family, "q97.5")[i]
         kept = numbers(family, "mean")[i] / true[i] if size else np.nan
-        outcome += [covered, kept, called[i], (called & wrong).sum() / max(called.sum(), 1)]
+        false = [np.sum(called & (as_called <= limit)) for limit in (1e-9, 0.1)]
+        outcome += [covered, kept, called[i], *np.divide(false, max(called.sum(), 1))]
     return outcome
 
 
 def check_priors(runner: Runner, priors: list[str], sample_counts: list[int]) -> None:
     """Each pair of figures is for lfc_parent and lfc_total."""
-    print_row("Samples", "Change", "Prior", "Coverage", "Size kept", "Power", "False calls")
+    measures = "Coverage", "Size kept", "Power", "Wrong calls", "Wrong or negligible"
+    print_row("Samples", "Change", "Prior", *measures)
     changes = [("none", 3, 0.0), *(("leaf", 3, size) for size in (0.5, 1.0, 2.0))]
     changes += [("clade", 2, size) for size in (0.5, 1.0)]
     for samples in sample_counts:
@@ -210,8 +213,8 @@ def check_priors(runner: Runner, priors: list[str], sample_counts: list[int]) ->
             seeds = range(place * runner.runs, (place + 1) * runner.runs)
             for prior in priors:
                 runs = [recover_once(runner, samples, level, size, prior, seed) for seed in seeds]
-                pairs = np.mean(runs, axis=0).reshape(2, 4).T
-                figures = (f"{parent:.2f}, {total:.2f}" for parent, total in pairs)
+                pairs = np.mean(runs, axis=0).reshape(2, len(measures)).T
+                figures = (f"{parent:.3f}, {total:.3f}" for parent, total in pairs)
                 print_row(samples, f"{name} {size:g}", prior, *figures)
 
 
