@@ -86,13 +86,21 @@ def test_the_forest_has_a_row_for_each_population_of_an_uneven_tree(rna, tmp_pat
     names = [text.get_text() for text in tree.texts]
     assert names == ["pair", "type1", "type2", "type3"]
     changes = results.posterior.query("quantity == 'lfc_total' and covariate == 'age'")
-    medians = changes.drop_duplicates("node").set_index("node")["q50"]
-    assert list(against_all.collections[2].get_offsets()[:, 0]) == list(medians[names])
+    changes = changes.drop_duplicates("node").set_index("node").loc[names]
+    for marks, column in zip(against_all.collections[2:], ["q50", "unpooled"], strict=True):
+        assert list(marks.get_offsets()[:, 0]) == list(changes[column])
 
     checks = results.predictive.query("donors == 'new' and statistic == 'sd_log_share'")
     drawn = points(cw.pl.predictive_checks(results).axes[1])
     np.testing.assert_array_equal(drawn, checks[["replicated", "observed"]])
     assert cw.write_report(results).read_text().count("<img") == 3
+
+
+def test_a_volcano_says_which_way_a_factor_goes(rna):
+    model = {"formula": "~ condition + (1|donor)", "test": "condition"}
+    results = cw.tl.de(rna, **model, reference="condition=control", by="cell_type")
+    for part in (results, results.groups["type1"]):
+        assert cw.pl.volcano(part).axes[0].get_title() == "condition: case against control"
 
 
 def regions_of_individuals(seed):

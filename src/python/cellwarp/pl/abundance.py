@@ -62,6 +62,10 @@ def _draw_intervals(axes: Axes, changes: pd.DataFrame, q_value: float) -> None:
     axes.hlines(rows, changes["q2.5"], changes["q97.5"], colors=colors, linewidth=1.1)
     axes.hlines(rows, changes["q25"], changes["q75"], colors=colors, linewidth=3)
     axes.scatter(changes["q50"], rows, s=18, color="white", edgecolors=colors, zorder=3)
+    # A rare population's unpooled estimate can be far out, and would squeeze the intervals.
+    reach = 2 * np.abs(axes.get_xlim()).max()
+    unpooled = changes["unpooled"].where(changes["unpooled"].abs() < reach)
+    axes.scatter(unpooled, rows, s=22, color=DARK, marker="|", linewidths=0.9, zorder=4)
     axes.axvline(0, color=DARK, linewidth=0.7, zorder=1)
     stripe_rows(axes, len(rows))
 
@@ -69,7 +73,8 @@ def _draw_intervals(axes: Axes, changes: pd.DataFrame, q_value: float) -> None:
 def forest(results: Results, contrast: str | None = None, *, q_value: float = 0.05) -> Figure:
     """Each population's change on the tree, with its median and its 50% and 95% intervals.
 
-    `contrast` is a value of the posterior's column `covariate`; by default the first.
+    A tick marks the unpooled estimate. `contrast` is a value of the posterior's column `covariate`;
+    by default the first.
     """
     known = contrasts(results) if "posterior" in results else []
     if not known:

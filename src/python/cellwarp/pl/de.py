@@ -29,7 +29,8 @@ def _scatter_kinds(
 ) -> None:
     """Each kind is a name, the points that are of it, and a colour."""
     for _, is_of_kind, color in kinds:
-        dots(axes, points[is_of_kind], among=len(points), color=color)
+        # The few that matter stay large enough to see among thousands.
+        dots(axes, points[is_of_kind], among=min(len(points), 8 * is_of_kind.sum()), color=color)
     color_legend(figure, {f"{name} ({rows.sum():,})": color for name, rows, color in kinds})
 
 
@@ -59,9 +60,24 @@ def _finite(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return rows
 
 
+def _comparison(results: Results) -> str:
+    """What was tested, and for a factor of two levels, in which direction."""
+    test, design = results.run["options"]["test"], results.design
+    design = next(iter(design["groups"].values())) if "groups" in design else design
+    match design.get("covariates", {}).get(test):
+        case {"levels": [reference, other]}:
+            return f"{plain(test)}: {plain(other)} against {plain(reference)}"
+        case _:
+            return plain(test)
+
+
+def _by_symbol(genes: pd.DataFrame) -> pd.DataFrame:
+    return genes.set_index("symbol") if "symbol" in genes else genes
+
+
 def volcano(results: Results, *, fdr: float = 0.05, named: int = 12) -> Figure:
     """Each gene's fold change against its calibrated p-value. The strongest are named."""
-    genes = _finite(results.genes, ["log2fc", "log10_pval"]).sort_values("log10_pval")
+    genes = _finite(_by_symbol(results.genes), ["log2fc", "log10_pval"]).sort_values("log10_pval")
     points = genes[["log2fc", "log10_pval"]] * [1, -1]
     is_called, is_up = genes["fdr"] <= fdr, genes["log2fc"] > 0
     kinds = [
@@ -73,7 +89,7 @@ def volcano(results: Results, *, fdr: float = 0.05, named: int = 12) -> Figure:
     _scatter_kinds(figure, axes, points, kinds)
     _name_points(axes, points[is_called].head(named))
     axes.set(xlabel=r"$\log_2$ fold change", ylabel=r"$-\log_{10} p$")
-    axes.set_title(plain(results.run["options"]["test"]))
+    axes.set_title(_comparison(results))
     return figure
 
 
@@ -111,7 +127,7 @@ def within_between(results: Results, *, named: int = 12) -> Figure:
     if "log2fc_within" not in results.genes:
         raise NothingToPlot("this plot needs a fit with `split=True`")
     columns = ["log2fc_between", "log2fc_within"]
-    genes = _finite(results.genes, columns).sort_values("log10_split_pval")
+    genes = _finite(_by_symbol(results.genes), columns).sort_values("log10_split_pval")
     points, is_reversal = genes[columns], genes["reversal"] == 1
 
     figure, axes = new_axes(5, 5)

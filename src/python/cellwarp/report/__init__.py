@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from pandas import DataFrame
 
 from cellwarp._errors import InputError
 from cellwarp._results import Results, read_results
@@ -74,7 +75,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": formats.shown, "words": formats.words}
+    environment.filters |= {"shown": formats.shown, "words": formats.words, "as_table": DataFrame}
     chapters = [Chapter(run, coordinates) for run in runs]
     title = folder.name if folder and len(runs) > 1 else chapters[0].title
     text = environment.get_template("page.html").render(

@@ -83,7 +83,8 @@ def _for_each_contrast(results: Results, coordinates: Any) -> Calls:
 
 def _surest_changes(posterior: pd.DataFrame) -> pd.DataFrame:
     changes = posterior[posterior["quantity"].isin(["lfc_parent", "lfc_total", "lfc_absolute"])]
-    return _strongest("covariate node level quantity q50 q2.5 q97.5 q_value", by="q_value")(changes)
+    columns = "covariate node level quantity q50 q2.5 q97.5 q_value unpooled"
+    return _strongest(columns, by="q_value")(changes)
 
 
 def _hotspot_model(options: Options) -> str:
@@ -173,7 +174,9 @@ CONTENTS = {
         ],
         [
             Listing("modules", _module_members, "Modules", most=100),
-            Listing("genes", _strongest("C Z log10_pval fdr cells_detected"), "Strongest genes"),
+            Listing(
+                "genes", _strongest("symbol C Z log10_pval fdr cells_detected"), "Strongest genes"
+            ),
         ],
     ),
     "eqtl": Contents(
@@ -188,8 +191,8 @@ CONTENTS = {
             Listing(
                 "genes",
                 _strongest(
-                    "variant_id effect_allele af slope ci_low ci_high b_gi pval pval_emt qval "
-                    "pval_adj_bh",
+                    "symbol variant_id effect_allele af slope ci_low ci_high b_gi pval pval_emt "
+                    "qval pval_adj_bh",
                     by="log10_pval log10_pval_emt",
                 ),
                 "Strongest genes",
@@ -216,7 +219,8 @@ CONTENTS = {
             Plot(
                 "posterior",
                 pl.forest,
-                "Medians with 50% and 95% intervals. A change against all cells may be inherited.",
+                "Medians with 50% and 95% intervals; a tick is the unpooled estimate. A change "
+                "against all cells may be inherited.",
                 _for_each_contrast,
             ),
             Plot(
@@ -255,7 +259,7 @@ CONTENTS = {
         [
             Listing(
                 "genes",
-                _strongest("cell_type log2fc ci_low ci_high pval fdr reversal"),
+                _strongest("symbol cell_type log2fc ci_low ci_high pval fdr reversal"),
                 "Strongest genes",
             )
         ],
