@@ -139,6 +139,11 @@ class HurdleFits final : public SummedFits {
   /// As in MAST, a model without random terms has one even if the gene is always detected.
   bool has_detection_part(Index detected) const { return detected < cell_count_ || !is_mixed_; }
 
+  /// A handful of undetected cells says as little as a handful of detected ones.
+  bool is_nearly_always(Index detected) const {
+    return is_mixed_ && cell_count_ - detected < least_detected;
+  }
+
   /// Starts each unit at its own rate of detection, drawn a little towards the overall one.
   void start_detection(const DetectedSums& sums, std::optional<LaplaceFit>& fit) const {
     const CellLayout& layout = model_.layout;
@@ -165,7 +170,8 @@ class HurdleFits final : public SummedFits {
     if (gene.detected < least_detected || !is_fitted(gene.detected)) {
       return DeStatus::too_few_cells;
     }
-    if (has_detection_part(gene.detected) && !(rate.full.converged && rate.reduced.converged)) {
+    const bool has_rate = rate.full.converged && rate.reduced.converged;
+    if (!has_rate && !is_nearly_always(gene.detected)) {
       return DeStatus::not_converged;
     }
     if (!is_mixed_) {
@@ -174,7 +180,7 @@ class HurdleFits final : public SummedFits {
     if (std::isnan(gene.expression.log_p) && std::isnan(gene.detection.log_p)) {
       return DeStatus::not_testable;
     }
-    if (gene.detected == cell_count_) {
+    if (is_nearly_always(gene.detected)) {
       return DeStatus::all_detected;
     }
     if (rate.full.separated) {
@@ -186,8 +192,7 @@ class HurdleFits final : public SummedFits {
   void combine(const TestedFit& level, TestedFit rate, double mean, Index position) {
     DeGene& gene = genes_[position];
     Pending& pending = pending_[position];
-    // A handful of undetected cells says as little as a handful of detected ones.
-    if (cell_count_ - gene.detected < least_detected) {
+    if (is_nearly_always(gene.detected)) {
       rate.test = {};
     }
     level.describe(model_, gene.expression);
@@ -202,7 +207,7 @@ class HurdleFits final : public SummedFits {
       gene.log_p = log_simes(gene.expression.log_p, gene.detection.log_p);
     }
 
-    if (!rate.full.converged && !(level.full.converged && gene.detected == cell_count_)) {
+    if (!rate.full.converged && !(level.full.converged && is_nearly_always(gene.detected))) {
       return;
     }
     for (const Comparison& rows : model_.comparisons) {

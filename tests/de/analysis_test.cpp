@@ -209,6 +209,25 @@ PlantedStudy hard_cases() {
   return study;
 }
 
+TEST(De, TestsTheLevelOfAGeneThatOneOutlyingCellLacks) {
+  PlantedStudy study({.genes = 1});
+  // A line parts such a cell from all others, so the logistic part runs away.
+  const std::vector<double> depths = study.column("depth").numbers();
+  const Index shallowest = std::ranges::min_element(depths) - depths.begin();
+  Random random(3);
+  study.counts = {.cols = 1};
+  for (Index cell = 0; cell < std::ssize(depths); ++cell) {
+    if (cell != shallowest) {
+      study.counts.push(0, static_cast<float>(5 + random.below(20)));
+    }
+    study.counts.end_row();
+  }
+  const DeGene gene = study.fit(one_thread(), {.formula = nested, .test = "marker"})[0].genes[0];
+  EXPECT_EQ(to_string(gene.status), "all_detected");
+  EXPECT_EQ(gene.log_p, gene.expression.log_p);
+  EXPECT_NEAR(gene.log2fc, gene.expression.coefficients[1], 0.01);
+}
+
 TEST(De, GivesHardCasesAnAnswerOrAReason) {
   using enum DeStatus;
   const PlantedStudy study = hard_cases();
