@@ -8,6 +8,7 @@
 #include "de/expansion.hpp"
 #include "de/gamma_effects.hpp"
 #include "de/gene_model.hpp"
+#include "de/size_step.hpp"
 #include "de/working_model.hpp"
 
 namespace cellwarp::de {
