@@ -1,4 +1,4 @@
-// A run that is stopped, or cannot write, leaves earlier results as they were.
+// A run that is stopped, cannot write or cannot read leaves earlier results as they were.
 
 #include <gmock/gmock.h>
 #include <spawn.h>
@@ -103,6 +103,16 @@ TEST_F(Interruptions, AFullDiskIsNamedAndLeavesNoTrace) {
     EXPECT_THAT(outcome.err, ::testing::MatchesRegex("[^\n]*cannot write [^\n]*too large[^\n]*\n"));
     EXPECT_TRUE(contents() == earlier);
   }
+}
+
+TEST_F(Interruptions, AnAddressThatCrashesTheHdf5LibraryIsBadInput) {
+  // The first child of the B-tree that lists the file's members.
+  constexpr std::size_t child_position = 32;
+  std::string bytes = read_bytes(folder.path("rna.h5ad"));
+  bytes.replace(bytes.find("TREE") + child_position, 8, 8, '\xff');
+  const TemporaryFolder inputs;
+  EXPECT_TRUE(refused(run_cellwarp({"inspect", inputs.write("damaged.h5ad", bytes)}),
+                      {"damaged.h5ad", "corrupt"}));
 }
 
 }  // namespace

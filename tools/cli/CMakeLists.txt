@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-set(program_sources main.cpp parser.cpp)
+set(program_sources hdf5_crashes.cpp main.cpp parser.cpp)
 list(REMOVE_ITEM sources ${program_sources})
 
 # The commands, which the Python package runs too.

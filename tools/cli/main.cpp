@@ -9,6 +9,7 @@
 
 #include "commands.hpp"
 #include "execution.hpp"
+#include "hdf5_crashes.hpp"
 #include "parser.hpp"
 #include "terminal.hpp"
 
@@ -53,6 +54,7 @@ void run_program(int argc, const char* const* argv) {
 
   if (const std::optional<std::size_t> chosen = parse_arguments(syntax, argc, argv)) {
     handle_signals();
+    report_hdf5_crashes(options[*chosen].inputs(), exit_bad_input);
     allow_many_open_files();
     Terminal terminal(common.quiet);
     execute(*commands[*chosen], options[*chosen], common, {argv + 1, argv + argc}, terminal,
