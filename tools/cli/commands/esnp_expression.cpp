@@ -42,7 +42,9 @@ class ExpressionCommand final : public Command {
     }
     context.count_dropped("cells_without_expression", std::ranges::count(rows, -1));
     const AccessibilityData peaks = {&atac.counts(), atac.peaks()};
-    const EsnpExpression result = naming_source(counts_.path() + " and " + path, [&] {
+    const std::string source =
+        expression_.empty() ? path + ", without --expression" : counts_.path() + " and " + path;
+    const EsnpExpression result = naming_source(source, [&] {
       return compare_expression(context, esnps.regions, peaks, {&rna.counts(), rna.features()},
                                 rows);
     });
