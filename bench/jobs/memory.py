@@ -1,8 +1,8 @@
 """Whole commands on data larger than their memory budget, and how their time grows with it.
 
 `--size large` is the documented workload: a million cells, or eight million variants. The standard
-size has a tenth of the data and of the budget. Each command also runs on a tenth of its data, and
-the ratio is 1 if ten times the data takes twelve times as long.
+size has a twentieth of the data and of the budget. Each command also runs on a tenth of its data,
+and the ratio is 1 if ten times the data takes twelve times as long.
 """
 
 import dataclasses
@@ -20,6 +20,8 @@ from bench.harness import Bench, Comparison, Timing
 ALLOWED_GROWTH = 12
 ALLOWED_EXCESS = 1.1
 SMALLEST_BUDGET_MIB = 200
+#: By how much each size divides the documented workload.
+DIVISORS = {"small": 100, "standard": 20, "large": 1}
 DONORS = 100
 REPEATED_GENES = 10_000
 
@@ -76,14 +78,15 @@ def describe_peak(timing: Timing, budget_mib: int) -> str:
 def measure_growth(
     bench: Bench,
     design: Callable[[int], tuple[object, ...]],
-    size: int,
+    full_size: int,
     unit: str,
-    standard_budget_mib: int,
+    full_budget_mib: int,
     commands: list[Command],
 ) -> Iterator[Comparison]:
+    size = full_size // DIVISORS[bench.size]
     tenth = bench.simulate("tenth", *design(size // 10))
     whole = bench.simulate("whole", *design(size))
-    budget_mib = max(bench.scaled(standard_budget_mib), SMALLEST_BUDGET_MIB)
+    budget_mib = max(full_budget_mib // DIVISORS[bench.size], SMALLEST_BUDGET_MIB)
     for command in commands:
         small, large = (run_within(bench, budget_mib, *command(study)) for study in (tenth, whole))
         # Exact neighbours are quadratic by definition.
@@ -141,8 +144,8 @@ def stream_many_entries(bench: Bench) -> Comparison:
 
 
 def run(bench: Bench) -> Iterator[Comparison]:
-    cells = bench.scaled(100_000)
-    yield from measure_growth(bench, rna_design, cells, "cells", 409, [hotspot, pseudobulk, de])
-    yield from measure_growth(bench, atac_design, cells, "cells", 1638, [walk])
-    yield from measure_growth(bench, genetic_design, bench.scaled(800_000), "variants", 204, [eqtl])
+    cells = 1_000_000
+    yield from measure_growth(bench, rna_design, cells, "cells", 4096, [hotspot, pseudobulk, de])
+    yield from measure_growth(bench, atac_design, cells, "cells", 16384, [walk])
+    yield from measure_growth(bench, genetic_design, 8_000_000, "variants", 2048, [eqtl])
     yield stream_many_entries(bench)
