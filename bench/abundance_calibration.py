@@ -6,6 +6,7 @@ neighborhoods:  rejections on null data, and agreement with edgeR
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import tempfile
@@ -32,6 +33,8 @@ from bench.abundance_studies import (
 
 QUANTILES = ("q2.5", "q25", "q50", "q75", "q97.5")
 BIN_SHARES = np.array([0.025, 0.225, 0.25, 0.25, 0.225, 0.025])
+CHANGES = ["none", "leaf", "clade"]
+DESIGNS = ["groups", "follow-up"]
 #: Quantity, covariate, level and node.
 Truth = dict[tuple[str, str, int, str], float]
 
@@ -140,17 +143,21 @@ def calibrate_once(
     }
 
 
-def check_sampler(runner: Runner) -> None:
-    print_row(
-        "Design", "Prior", "Fits", "Failed", "Divergent draws", "50%", "95%", "Least p x rows"
-    )
-    follow_up = Design.follow_up(8, 5, 6)
-    for name, design, prior, with_totals in (
-        ("two groups of 8", Design.groups(16), "normal", False),
-        ("two groups of 8", Design.groups(16), "horseshoe", False),
-        ("follow-up with totals", follow_up, "normal", True),
-        ("follow-up with totals", follow_up, "horseshoe", True),
-    ):
+def least_uniform(bins: dict[object, Floats]) -> tuple[object, float]:
+    """The row whose truths fall least evenly among its quantiles, and its p-value after
+    Bonferroni's correction. The tests are exact, since the outer bins hold few truths."""
+    counts = np.array(list(bins.values()))
+    below = counts.cumsum(axis=1)[:, :-1]
+    expected = stats.binom(counts[0].sum(), BIN_SHARES.cumsum()[:-1])
+    tails = 2 * np.minimum(expected.cdf(below), expected.sf(below - 1))
+    return list(bins)[tails.min(axis=1).argmin()], min(1, tails.min() * tails.size)
+
+
+def check_sampler(runner: Runner, priors: list[str], designs: list[str]) -> None:
+    print_row("Design", "Prior", "Fits", "Failed", "Divergent", "50%", "95%", "Worst row", "p")
+    for name, prior in itertools.product(designs, priors):
+        with_totals = name == "follow-up"
+        design = Design.follow_up(8, 5, 6) if with_totals else Design.groups(16)
         bins: dict[object, Floats] = defaultdict(lambda: np.zeros(len(BIN_SHARES)))
         failed = divergent = draws = 0
         for seed in range(runner.runs):
@@ -164,10 +171,10 @@ def check_sampler(runner: Runner) -> None:
             divergent += findings["divergences"]
             draws += 8 * findings["draws_per_chain"]
         counts = np.array(list(bins.values()))
-        least = min(stats.chisquare(row, BIN_SHARES * row.sum()).pvalue for row in counts)
+        worst, p_value = least_uniform(bins)
         shares = counts.sum(axis=0) / counts.sum()
         covered = (f"{shares[2:4].sum():.3f}", f"{shares[1:5].sum():.3f}")
-        rest = (f"{divergent / draws:.0e}", *covered, f"{min(1, least * len(counts)):.2f}")
+        rest = (f"{divergent / draws:.0e}", *covered, worst, f"{p_value:.2g}")
         print_row(name, prior, runner.runs, failed, *rest)
 
 
@@ -202,7 +209,9 @@ def recover_once(
     return outcome
 
 
-def check_priors(runner: Runner, priors: list[str], sample_counts: list[int]) -> None:
+def check_priors(
+    runner: Runner, priors: list[str], sample_counts: list[int], kinds: list[str]
+) -> None:
     """Each pair of figures is for lfc_parent and lfc_total."""
     measures = "Coverage", "Size kept", "Power", "Wrong calls", "Wrong or negligible"
     print_row("Samples", "Change", "Prior", *measures)
@@ -210,6 +219,8 @@ def check_priors(runner: Runner, priors: list[str], sample_counts: list[int]) ->
     changes += [("clade", 2, size) for size in (0.5, 1.0)]
     for samples in sample_counts:
         for place, (name, level, size) in enumerate(changes):
+            if name not in kinds:
+                continue
             seeds = range(place * runner.runs, (place + 1) * runner.runs)
             for prior in priors:
                 runs = [recover_once(runner, samples, level, size, prior, seed) for seed in seeds]
@@ -269,14 +280,16 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--priors", nargs="+", default=["horseshoe", "normal"])
     parser.add_argument("--samples", nargs="+", type=int, default=[20, 44])
+    parser.add_argument("--changes", nargs="+", choices=CHANGES, default=CHANGES)
+    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
     parser.add_argument("--executable", type=Path, default=Path("build/bin/cellwarp"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="cellwarp-calibration-") as folder:
         runner = Runner(arguments.executable.resolve(), Path(folder), arguments.runs)
         if arguments.part == "sampler":
-            check_sampler(runner)
+            check_sampler(runner, arguments.priors, arguments.designs)
         elif arguments.part == "priors":
-            check_priors(runner, arguments.priors, arguments.samples)
+            check_priors(runner, arguments.priors, arguments.samples, arguments.changes)
         else:
             check_neighborhoods(runner)
 
