@@ -29,7 +29,7 @@ def flags(options):
     ]
 
 
-def assert_same_tables(found, expected, rtol=0.0):
+def assert_same_tables(found, expected, rtol=0.0, atol=1e-300):
     """Whole numbers in a file read back as integers, so types are not compared."""
     assert list(found) == list(expected)
     for name in expected:
@@ -41,7 +41,7 @@ def assert_same_tables(found, expected, rtol=0.0):
                 check_index_type=False,
                 check_column_type=False,
                 check_exact=rtol == 0,
-                **({"rtol": rtol, "atol": 1e-300} if rtol else {}),
+                **({"rtol": rtol, "atol": atol} if rtol else {}),
                 obj=name,
             )
         else:

@@ -97,8 +97,9 @@ def test_the_esnp_functions_take_a_walk_from_memory(name, study, walk_inputs, es
     function = getattr(cw.tl, name)
     written = function(*positional, walk=folder, out=tmp_path, **options)
     returned = function(*positional, walk=cw.tl.walk(study / "atac.h5ad", **walk_inputs), **options)
-    # One run starts from a file's digits, and may subtract them.
-    assert_same_tables(returned, written, 1000 * FILE_PRECISION)
+    # One run starts from a file's digits, and may subtract or rank them. One swap of ranks moves a
+    # p-value far out in the tail by more than that.
+    assert_same_tables(returned, written, 1000 * FILE_PRECISION, atol=1e-50)
     assert next(iter(written)) in cw.write_report(written).read_text()
 
 
