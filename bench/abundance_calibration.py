@@ -125,7 +125,7 @@ def calibrate_once(
     random = np.random.default_rng(seed)
     parameters, truth = draw_from_prior(tree, design, prior, random)
     abundances = parameters.abundances(tree, design, random)
-    total_effects = random.normal(size=design.matrix.shape[1])
+    total_effects = random.normal(size=(len(design.names) + 1,))
     truth |= node_truth(tree, design, parameters, total_effects)
     truth["sigma_total", ".", 0, "."] = sigma = abs(random.normal(0, 0.5))
     # Under its flat prior, a sample's normalisation given its cells is a gamma variate.

@@ -71,11 +71,11 @@ class Design:
 
     @staticmethod
     def groups(samples: int) -> "Design":
-        return Design(np.arange(samples)[:, None] % 2.0, np.arange(samples))
+        return Design(np.arange(samples, dtype=np.float64)[:, None] % 2, np.arange(samples))
 
     @staticmethod
     def paired(donors: int) -> "Design":
-        return Design(np.arange(2 * donors)[:, None] % 2.0, np.arange(2 * donors) // 2)
+        return Design(Design.groups(2 * donors).covariates, np.arange(2 * donors) // 2)
 
     @staticmethod
     def follow_up(patients: int, controls: int, returning: int) -> "Design":

@@ -46,7 +46,8 @@ class AgeingStudy:
             np.arange(len(samples)),
         )
         nodes: dict[tuple[int, str], int] = {}
-        self.parents, self.levels = [], []
+        self.parents: list[int] = []
+        self.levels: list[int] = []
         paths = np.zeros((len(lineages), 4), dtype=np.int64)
         for level in (1, 2, 3):
             for path, lineage in zip(paths, lineages, strict=True):
@@ -107,9 +108,8 @@ def bulk_ess(draws: Floats) -> float:
     halves = stats.norm.ppf((stats.rankdata(draws) - 0.375) / (len(draws) + 0.25)).reshape(2, -1)
     length = halves.shape[1]
     centred = halves - halves.mean(axis=1, keepdims=True)
-    covariances = sum(np.correlate(half, half, "full")[length - 1 :] for half in centred) / len(
-        draws
-    )
+    products = np.array([np.correlate(half, half, "full")[length - 1 :] for half in centred])
+    covariances = products.sum(axis=0) / len(draws)
     pooled = covariances[0] + halves.mean(axis=1).var(ddof=1)
     correlations = 1 - (covariances[0] * length / (length - 1) - covariances) / pooled
     pairs = np.minimum.accumulate(correlations.reshape(-1, 2).sum(axis=1))

@@ -91,7 +91,7 @@ class Option:
 
 def with_keywords(text: str, options: list[Option]) -> str:
     """Rewrites the flags in a message or help text, so that `--layer` reads `layer`."""
-    keywords = {}
+    keywords: dict[str, str] = {}
     for option in options:
         value = f"={not option.is_negated}" if option.is_flag else ""
         names = option.names.split(",")

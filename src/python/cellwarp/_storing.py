@@ -139,6 +139,6 @@ def store_de(data: Any, results: Results, key: str) -> None:
         "pvals_adj": "fdr",
     }
     for field, column in fields.items():
-        columns = {group: table[column].to_numpy() for group, table in ranked.items()}
-        record[field] = np.rec.fromarrays(list(columns.values()), names=list(columns))
+        by_group = pd.DataFrame({group: table[column] for group, table in ranked.items()})
+        record[field] = by_group.to_records(index=False)
     adata.uns[key] = record

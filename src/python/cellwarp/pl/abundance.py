@@ -58,7 +58,7 @@ def _outline(nodes: pd.DataFrame) -> Outline:
 def _draw_intervals(axes: Axes, changes: pd.DataFrame, q_value: float) -> None:
     rows = np.arange(len(changes))
     is_called = changes["q_value"] <= q_value
-    colors = np.where(is_called, np.where(changes["q50"] > 0, RED, BLUE), GREY)
+    colors = np.where(is_called, np.where(changes["q50"] > 0, RED, BLUE), GREY).tolist()
     axes.hlines(rows, changes["q2.5"], changes["q97.5"], colors=colors, linewidth=1.1)
     axes.hlines(rows, changes["q25"], changes["q75"], colors=colors, linewidth=3)
     axes.scatter(changes["q50"], rows, s=18, color="white", edgecolors=colors, zorder=3)

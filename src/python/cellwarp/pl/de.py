@@ -42,8 +42,8 @@ def _name_points(axes: Axes, points: pd.DataFrame) -> None:
     for name, point in zip(points.index, points.to_numpy(), strict=True):
         if all((np.abs(point - other) > NAME_ROOM * spans).any() for other in taken):
             taken.append(point)
-            offset = {"xytext": (0, 3), "textcoords": "offset points"}
-            axes.annotate(plain(name), point, ha="center", va="bottom", size=7.5, **offset)
+            label = axes.annotate(plain(name), tuple(point), (0, 3), textcoords="offset points")
+            label.set(ha="center", va="bottom", size=7.5)
 
 
 def _compare_effects(axes: Axes, points: pd.DataFrame) -> None:

@@ -20,7 +20,7 @@ EVERY_PHENOTYPE: dict[str, Any] = {"fdr": 1, "qvalue_lambda": 0}
 SUSIE_SUMMARY = "SuSiE_summary.parquet"
 
 
-def _map(args: Namespace, pairs: Stream | None = None, **options: Any) -> dict[str, pa.Table]:
+def _map(args: Namespace, pairs: Stream | None = None, /, **options: Any) -> dict[str, pa.Table]:
     """Streams the pairs, and returns the other tables."""
     shared = {
         "genotypes": reading.genotype_input(args.genotype_path),
