@@ -67,7 +67,7 @@ def _permutations(
     cases = [
         ("tensorQTL's stream", 20, region, genes, region.plink, [stream]),
         ("tensorQTL's stream, no LD", 10, region, genes, region.unlinked_plink(), [stream]),
-        ("tensorQTL's stream, dosages", 2, region, genes, region.vcf(with_dosages=True), [stream]),
+        ("tensorQTL's stream, dosages", 5, region, genes, region.vcf(with_dosages=True), [stream]),
         ("sparse genes with ties", 20, region, sparse, region.plink, []),
         ("a chromosome, shared null", 100, chromosome, dense, chromosome.plink, []),
     ]

@@ -17,9 +17,9 @@ class VariantStore {
   Index size() const { return size_; }
   const std::string& chromosome() const { return blocks_.back().block.chromosome; }
 
-  /// Each variant is held here and in a panel, and the back end's plan for it is no larger than two
-  /// bytes a donor.
-  Index bytes_per_variant() const { return samples_ * (2 * value_bytes_ + 2) + 600; }
+  /// Each variant is held here and in a panel, and the back end's plan for it takes at most a byte
+  /// more for each donor than either.
+  Index bytes_per_variant() const { return samples_ * (3 * value_bytes_ + 1) + 600; }
   Index budget() const { return budget_; }
   Index batch_size() const {
     return std::min(

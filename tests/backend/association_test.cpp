@@ -155,6 +155,7 @@ TEST_P(Association, MaximaOfLargeWindowsWithAndWithoutLinkage) {
     sliding.push_back({first, first + 400});
   }
   expect_naive_maxima({6000, 1403, 3, 1, 0.01}, sliding);
+  expect_naive_maxima({300, 1000, 70, 0.05, 0.01, 0.3}, {{0, 300}});
   expect_naive_maxima({6000, 83, 70, 1}, {{0, 6000}});
   expect_naive_maxima({40, 20011, 5, 0.05, 0.01, 0.1}, {{0, 40}});
 }

@@ -9,8 +9,8 @@ namespace cellwarp::cpu {
 namespace {
 
 constexpr Index word_bits = 64;
-/// A remainder costs about eight times what a donor does in the product route.
-constexpr Index donors_per_remainder = 8;
+/// A remainder costs two to three times what a donor does in the product route.
+constexpr Index donors_per_remainder = 3;
 /// Each remainder is rounded on its own. Beyond this many for each unit of a variant's length, the
 /// error would send too many scores to be computed exactly.
 constexpr float remainders_per_length = 80;
