@@ -125,6 +125,8 @@ struct PhenotypePairs {
   /// Variants x terms. There is one term, or under `map_interaction` the genotype, each variable,
   /// and each of their products.
   Matrix<Effect> effects;
+  /// A 95% confidence interval is this many standard errors either side of a slope.
+  double interval_multiplier = NAN;
 };
 
 /// Receives all cis pairs, by chromosome in the genotypes' order and then by position.
@@ -191,6 +193,8 @@ struct CredibleVariant {
   double pip = NAN;
   /// Of the variant alone.
   Effect effect;
+  /// As in `PhenotypePairs`.
+  double interval_multiplier = NAN;
 };
 
 struct StudyResult {
@@ -242,6 +246,7 @@ struct InteractionResult {
   TestedVariant lead;
   /// The terms of `PhenotypePairs::effects`.
   std::vector<Effect> effects;
+  double interval_multiplier = NAN;
   /// The effective number of variants, by eigenMT.
   Index effective_tests = 0;
   /// The smallest interaction p-value times the effective tests and the number of variables.
@@ -263,6 +268,8 @@ struct TransPair {
   const TestedVariant* variant = nullptr;
   Effect effect;
   double r2 = NAN;
+  /// As in `PhenotypePairs`.
+  double interval_multiplier = NAN;
 };
 
 /// Receives distant pairs, in the order of the variants.

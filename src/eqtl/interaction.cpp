@@ -47,6 +47,7 @@ void record_top(const PhenotypePairs& pairs, const VariantPanel& panel, Index te
         result.status = PhenotypeStatus::tested;
         result.lead = panel.variants()[pairs.first_variant + row];
         result.effects.assign(pairs.effects.row(row).begin(), pairs.effects.row(row).end());
+        result.interval_multiplier = pairs.interval_multiplier;
         result.effective_tests = tests;
         result.p = {std::min(0.0, effect.p.log + std::log(static_cast<double>(tests * variables)))};
       }

@@ -188,8 +188,9 @@ void InteractionModel::fit_pair(Index variant, std::span<const double> products,
   for (Index a = 0; a < width(); ++a) {
     slopes[a] = times(products, &inverse[a * width()]);
   }
+  // In an exact fit, the floor keeps rounding error in the other terms from looking significant.
   const double variance =
-      std::max(0.0, squares - times(products, slopes.data())) / design_.test.df();
+      std::max(1e-14 * squares, squares - times(products, slopes.data())) / design_.test.df();
   const auto effect = [&](double slope, double variance_factor) {
     const double se = std::sqrt(variance * variance_factor);
     return Effect{slope, se, {design_.test.log_p(slope / se)}};

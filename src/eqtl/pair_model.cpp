@@ -41,7 +41,8 @@ void fit_windows(const PairModel& model, const Cohort& cohort, std::span<const U
       fits.span = fits.size() == 0 ? window
                                    : VariantRange{std::min(fits.span.begin, window.begin),
                                                   std::max(fits.span.end, window.end)};
-      fits.pairs.push_back({phenotype, window.begin, Matrix<Effect>(window.size(), model.terms())});
+      fits.pairs.push_back({phenotype, window.begin, Matrix<Effect>(window.size(), model.terms()),
+                            model.interval_multiplier()});
       fits.window_numbers.push_back(number);
     }
   }

@@ -17,6 +17,8 @@ constexpr double initial_prior_share = 0.2;
 constexpr double elbo_tolerance = 1e-3;
 constexpr int max_sweeps = 500;
 constexpr double min_prior_variance = 1e-9;
+/// Keeps the fit defined when the variants explain the phenotype exactly.
+constexpr double min_residual_share = 1e-8;
 constexpr double coverage = 0.95;
 constexpr double min_purity = 0.5;
 
@@ -52,6 +54,7 @@ class Susie {
 
   void fit() {
     const auto donors = static_cast<double>(residual_.size());
+    const double least_variance = min_residual_share * variance_;
     double elbo = -INFINITY;
     for (int sweep = 0; sweep < max_sweeps; ++sweep) {
       double spread = 0;
@@ -68,7 +71,7 @@ class Susie {
       if (!(elbo - last >= elbo_tolerance)) {
         break;
       }
-      variance_ = expected_squares / donors;
+      variance_ = std::max(expected_squares / donors, least_variance);
     }
   }
 
@@ -219,7 +222,8 @@ void append_credible_sets(const GenomeScan& scan, const Cohort& cohort,
       const double product = dot(variants.panel().centred(v), phenotype);
       rows.push_back({gene.phenotype, set + 1, gene.chromosome, variants.panel().variants()[v],
                       susie.inclusion_probability(column),
-                      linear_effect(product, variants.squares(v), squares, test)});
+                      linear_effect(product, variants.squares(v), squares, test),
+                      test.interval_multiplier()});
     }
   }
 }

@@ -113,7 +113,8 @@ class TransScan {
         const double product = dot(residual, cohort_.values(phenotypes_[j]));
         const Effect effect = linear_effect(product, variants.squares(v), squares_[j], test_);
         if (effect.p.log < std::log(options_.trans_pval)) {
-          pairs.push_back({phenotypes_[j], &variant, effect, effect.slope * product / squares_[j]});
+          pairs.push_back({phenotypes_[j], &variant, effect, effect.slope * product / squares_[j],
+                           test_.interval_multiplier()});
         }
       }
     }

@@ -41,6 +41,11 @@ inline Row& add_effect(Row& row, const Effect& effect) {
   return row.number(effect.p.value()).number(effect.slope).number(effect.slope_se);
 }
 
+inline Row& add_interval(Row& row, const Effect& effect, double multiplier) {
+  const double reach = multiplier * effect.slope_se;
+  return row.number(effect.slope - reach).number(effect.slope + reach);
+}
+
 /// The suffixes of an interaction's terms, as tensorQTL has them.
 inline std::vector<std::string> term_names(const DonorTable& variables) {
   if (variables.names.size() == 1) {
@@ -58,6 +63,13 @@ inline std::vector<std::string> term_names(const DonorTable& variables) {
 inline void add_term_columns(ColumnNames& columns, const DonorTable& variables) {
   for (const std::string& term : term_names(variables)) {
     columns.insert(columns.end(), {"pval_" + term, "b_" + term, "b_" + term + "_se"});
+  }
+}
+
+/// The names that go with `add_interval` for each term.
+inline void add_term_interval_columns(ColumnNames& columns, const DonorTable& variables) {
+  for (const std::string& term : term_names(variables)) {
+    columns.insert(columns.end(), {"ci_low_" + term, "ci_high_" + term});
   }
 }
 

@@ -128,13 +128,14 @@ void write_credible_sets(const GeneTableStyle& style, const std::string& path,
                          std::span<const CredibleVariant> variants) {
   ColumnNames columns;
   columns.add("phenotype_id variant_id pip af cs_id").add(place_columns);
-  columns.add("pval_nominal slope slope_se log10_pval_nominal");
+  columns.add("pval_nominal slope slope_se log10_pval_nominal ci_low ci_high slope_scale");
   write_table(style.context, path, columns, std::ssize(variants), [&](Index i, Row& row) {
     const CredibleVariant& member = variants[i];
     row.text(style.study.phenotypes.phenotypes[member.phenotype].id).text(member.variant.id);
     row.number(member.pip).number(member.variant.af).integer(member.set);
     add_place(row, member.chromosome, member.variant);
     add_effect(row, member.effect).number(member.effect.p.log10());
+    add_interval(row, member.effect, member.interval_multiplier).text(style.slope_scale);
   });
 }
 
@@ -145,7 +146,8 @@ void write_interactions(const GeneTableStyle& style, const std::string& path,
   add_term_columns(columns, style.study.interactions);
   columns.add("tests_emt pval_emt pval_adj_bh").add(place_columns);
   add_term_log_columns(columns, style.study.interactions);
-  columns.add("log10_pval_emt slope_scale status");
+  add_term_interval_columns(columns.add("log10_pval_emt"), style.study.interactions);
+  columns.add("slope_scale status");
   const Index test_fields = std::ssize(columns) - 3;
   const bool has_symbols = has_any(style, &Phenotype::symbol);
   columns.add("symbol", has_symbols);
@@ -165,6 +167,9 @@ void write_interactions(const GeneTableStyle& style, const std::string& path,
         row.number(effect.p.log10());
       }
       row.number(gene.p.log10());
+      for (const Effect& effect : gene.effects) {
+        add_interval(row, effect, gene.interval_multiplier);
+      }
     } else {
       add_missing(row, test_fields);
     }

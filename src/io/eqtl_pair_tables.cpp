@@ -24,8 +24,9 @@ std::string take_text(Row& row) {
 }  // namespace
 
 PairTables::PairTables(const Context& context, std::span<const EqtlStudy> studies,
-                       std::span<const std::string> paths)
-    : context_(context), studies_(studies) {
+                       std::span<const std::string> paths, std::string slope_scale)
+    : context_(context), studies_(studies), slope_scale_(std::move(slope_scale)) {
+  const bool has_intervals = !slope_scale_.empty();
   for (std::size_t i = 0; i < studies.size(); ++i) {
     has_end_distance_.push_back(
         std::ranges::any_of(studies[i].phenotypes.phenotypes,
@@ -36,10 +37,15 @@ PairTables::PairTables(const Context& context, std::span<const EqtlStudy> studie
         .add(frequency_columns);
     if (const DonorTable& variables = studies[i].interactions; variables.names.empty()) {
       columns.add("pval_nominal slope slope_se").add(place_columns).add("log10_pval");
+      columns.add("ci_low ci_high", has_intervals);
     } else {
       add_term_columns(columns, variables);
       add_term_log_columns(columns.add(place_columns), variables);
+      if (has_intervals) {
+        add_term_interval_columns(columns, variables);
+      }
     }
+    columns.add("slope_scale", has_intervals);
     tables_.push_back(std::make_unique<TableWriter>(context, paths[i], columns));
   }
 }
@@ -96,6 +102,12 @@ void PairTables::format(const PhenotypePairs& pairs, Index first, Index end, Row
     for (const Effect& effect : pairs.effects.row(i)) {
       row.number(effect.p.log10());
     }
+    if (!slope_scale_.empty()) {
+      for (const Effect& effect : pairs.effects.row(i)) {
+        add_interval(row, effect, pairs.interval_multiplier);
+      }
+      row.text(slope_scale_);
+    }
     row.end_row();
   }
 }
@@ -106,10 +118,12 @@ Index PairTables::close() {
 }
 
 TransTables::TransTables(const Context& context, std::span<const EqtlStudy> studies,
-                         std::span<const std::string> paths)
-    : studies_(studies) {
+                         std::span<const std::string> paths, std::string slope_scale)
+    : studies_(studies), slope_scale_(std::move(slope_scale)) {
   ColumnNames columns;
-  columns.add("variant_id phenotype_id pval b b_se r2 af").add(place_columns).add("log10_pval");
+  columns.add("variant_id phenotype_id pval b b_se r2 af")
+      .add(place_columns)
+      .add("log10_pval ci_low ci_high slope_scale");
   for (const std::string& path : paths) {
     tables_.push_back(std::make_unique<TableWriter>(context, path, columns));
   }
@@ -123,6 +137,7 @@ void TransTables::write(Index study, const std::string& chromosome,
     row.text(pair.variant->id).text(studies_[study].phenotypes.phenotypes[pair.phenotype].id);
     add_effect(row, pair.effect).number(pair.r2).number(pair.variant->af);
     add_place(row, chromosome, *pair.variant).number(pair.effect.p.log10());
+    add_interval(row, pair.effect, pair.interval_multiplier).text(slope_scale_);
   });
 }
 

@@ -15,8 +15,9 @@ namespace cellwarp::io {
 /// Writes one table of cis pairs for each study.
 class PairTables final : public PairSink {
  public:
+  /// With a `slope_scale`, each row also has that and its confidence intervals.
   PairTables(const Context& context, std::span<const EqtlStudy> studies,
-             std::span<const std::string> paths);
+             std::span<const std::string> paths, std::string slope_scale);
 
   void set_variants(Index study, const std::string& chromosome,
                     std::span<const TestedVariant> variants) override;
@@ -37,6 +38,7 @@ class PairTables final : public PairSink {
 
   const Context& context_;
   std::span<const EqtlStudy> studies_;
+  std::string slope_scale_;
   std::vector<std::unique_ptr<TableWriter>> tables_;
   std::vector<bool> has_end_distance_;
   Index study_ = 0;
@@ -48,7 +50,7 @@ class PairTables final : public PairSink {
 class TransTables final : public TransSink {
  public:
   TransTables(const Context& context, std::span<const EqtlStudy> studies,
-              std::span<const std::string> paths);
+              std::span<const std::string> paths, std::string slope_scale);
 
   void write(Index study, const std::string& chromosome, std::span<const TransPair> pairs) override;
   /// Returns the number of rows written.
@@ -56,6 +58,7 @@ class TransTables final : public TransSink {
 
  private:
   std::span<const EqtlStudy> studies_;
+  std::string slope_scale_;
   std::vector<std::unique_ptr<TableWriter>> tables_;
   Index rows_ = 0;
 };

@@ -107,6 +107,40 @@ TEST(EqtlCommand, PairsAreTheSameBytesForAnyThreadsAndCompression) {
               IsSupersetOf({"chrom", "pos", "effect_allele", "other_allele", "log10_pval"}));
 }
 
+TEST(EqtlCommand, EveryModeGivesIntervalsAndTheScale) {
+  struct Case {
+    Arguments arguments;
+    std::string file;
+    std::string slope;
+    std::string term;
+  };
+  const std::string variable = study_file("covariates.tsv");
+  const std::vector<Case> cases = {
+      {{"--mode", "nominal", "--intervals", "--window", "9000"}, "pairs.tsv.gz", "slope"},
+      {{"--mode", "susie", "--acat"}, "signals.tsv", "slope"},
+      {{"--mode", "trans", "--pval-threshold", "0.001", "--trans-distance", "0"},
+       "pairs.tsv.gz",
+       "b"},
+      {{"--mode", "interaction", "--interaction", variable, "--window", "9000", "--intervals"},
+       "pairs.tsv.gz",
+       "b_g",
+       "_g"},
+      {{"--mode", "interaction", "--interaction", variable, "--window", "9000"},
+       "genes.tsv",
+       "b_g",
+       "_g"}};
+  for (const auto& [arguments, file, slope, term] : cases) {
+    const TemporaryFolder folder;
+    ASSERT_TRUE(succeeded(run_eqtl(folder, with_phenotypes(arguments))));
+    const Tsv table(folder.path("out/" + file));
+    const double se = table.number(0, slope + "_se");
+    // The t quantile is between 1.98 and 2.00 from 60 to 90 degrees of freedom.
+    EXPECT_NEAR((table.number(0, "ci_high" + term) - table.number(0, slope)) / se, 1.993, 0.008);
+    EXPECT_NEAR((table.number(0, slope) - table.number(0, "ci_low" + term)) / se, 1.993, 0.008);
+    EXPECT_EQ(table.text(0, "slope_scale"), "phenotype");
+  }
+}
+
 TEST(EqtlCommand, CellsGiveWhatPseudobulkAndThenEqtlGive) {
   const TemporaryFolder direct;
   const TemporaryFolder stepwise;

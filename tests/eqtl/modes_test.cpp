@@ -70,6 +70,20 @@ TEST_P(Modes, CredibleSetsHoldThePlantedVariantsAndShareACopy) {
   expect_same_effect(result.credible_variants.back().effect, result.genes[1].effect);
 }
 
+TEST_P(Modes, APhenotypeWithoutNoiseHasItsVariantAndNoInteraction) {
+  ToyStudy toy({.variants = 20, .linkage = 0.3});
+  toy.add_gene(7, toy.genotype(7));
+  GenotypesInMemory source = toy.source();
+  const StudyResult result = fine_map(context(), source, toy.studies(), options_).studies[0];
+  ASSERT_EQ(result.credible_variants.size(), 1);
+  EXPECT_EQ(result.credible_variants[0].variant.id, "v7");
+
+  toy.study.interactions = toy.table({toy.noise()});
+  CollectedPairs pairs;
+  map_interaction(context(), source, toy.studies(), {}, pairs);
+  EXPECT_GT(pairs.at(0, "v7").effects[2].p.value(), 0.5);
+}
+
 TEST_P(Modes, InteractionsMatchLeastSquares) {
   for (const Index count : {1, 2}) {
     ToyStudy toy({.donors = 70, .variants = 12, .missing_share = 0.02});

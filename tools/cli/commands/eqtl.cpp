@@ -70,6 +70,8 @@ class EqtlCommand final : public Command {
         .range(0, 1);
     options.add("--trans-distance", options_.trans_distance, "Pairs this close are not trans")
         .at_least(0);
+    options.flag("--intervals", intervals_,
+                 "Add confidence intervals and the slope scale to each cis pair");
     options.flag("--no-compress", plain_pairs_, "Write pairs.tsv, not pairs.tsv.gz");
   }
 
@@ -108,20 +110,24 @@ class EqtlCommand final : public Command {
     return paths;
   }
 
+  io::PairTables pair_tables(Run& run, const EqtlData& data) const {
+    return {run.context, data.studies, pair_paths(run, data), intervals_ ? data.slope_scale : ""};
+  }
+
   void run_nominal(Run& run, const EqtlData& data) const {
-    io::PairTables tables(run.context, data.studies, pair_paths(run, data));
+    io::PairTables tables = pair_tables(run, data);
     map_nominal(run.context, *data.genotypes, data.studies, options_, tables);
     run.found("pairs", tables.close());
   }
 
   void run_trans(Run& run, const EqtlData& data) const {
-    io::TransTables tables(run.context, data.studies, pair_paths(run, data));
+    io::TransTables tables(run.context, data.studies, pair_paths(run, data), data.slope_scale);
     map_trans(run.context, *data.genotypes, data.studies, options_, tables);
     run.found("pairs", tables.close());
   }
 
   void run_interaction(Run& run, const EqtlData& data) const {
-    io::PairTables tables(run.context, data.studies, pair_paths(run, data));
+    io::PairTables tables = pair_tables(run, data);
     const auto results =
         map_interaction(run.context, *data.genotypes, data.studies, options_, tables);
     run.found("pairs", tables.close());
@@ -164,6 +170,7 @@ class EqtlCommand final : public Command {
   EqtlOptions options_;
   Mode mode_ = Mode::cis;
   bool acat_ = false;
+  bool intervals_ = false;
   bool plain_pairs_ = false;
 };
 
