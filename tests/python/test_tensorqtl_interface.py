@@ -280,6 +280,17 @@ def test_live_against_tensorqtl(reference, tmp_path, case):
         assert_agrees(qtl.read(path.name.removeprefix("peer.")), read(path))
 
 
+def _shared_members(ours, theirs):
+    """Where a set ends among variants of equal PIP, rounding decides which of them it takes."""
+    keys = ["phenotype_id", "cs_id", "variant_id"]
+    ours, theirs = ours.set_index(keys), theirs.set_index(keys)
+    shared = ours.index.intersection(theirs.index)
+    own, peers = (table.drop(shared).sort_index() for table in (ours, theirs))
+    assert list(own.index.droplevel("variant_id")) == list(peers.index.droplevel("variant_id"))
+    np.testing.assert_allclose(own["pip"], peers["pip"], rtol=1e-3)
+    return ours.loc[shared].reset_index(), theirs.loc[shared].reset_index()
+
+
 def assert_agrees(ours, theirs):
     """tensorQTL computes in float32, and has q-values only where R is installed."""
     only_with_r = {"qval", "pval_nominal_threshold"} & set(ours) - set(theirs)
@@ -292,6 +303,7 @@ def assert_agrees(ours, theirs):
             table[table.groupby(["phenotype_id", "cs_id"])["pip"].transform("size") <= 100]
             for table in (ours, theirs)
         )
+        ours, theirs = _shared_members(ours, theirs)
     if {"num_var", "tests_emt"} & compared:
         # Of variants in perfect LD, rounding decides which one leads.
         compared -= {"variant_id", "start_distance", "end_distance", "tests_emt"}
