@@ -52,7 +52,7 @@ class BcfFile final : public GenotypeFile {
     if (!file_) {
       fail_as_damaged();
     }
-    static_cast<void>(stream.release());
+    std::ignore = stream.release();
     if (hts_check_EOF(file_.get()) == 0) {
       fail_as_damaged();
     }
