@@ -2,6 +2,7 @@
 #include <htslib/vcf.h>
 
 #include <cstdlib>
+#include <tuple>
 
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
