@@ -40,6 +40,7 @@ def give_peers_equal_footing(threads: int) -> None:
     # Where a machine presets these, they hold OpenBLAS to an older, slower kernel.
     os.environ.pop("OPENBLAS_CORETYPE", None)
     os.environ.pop("OPENBLAS_L2_SIZE", None)
+    os.environ["TQDM_DISABLE"] = "1"
 
 
 def table_row(row: Comparison) -> str:
