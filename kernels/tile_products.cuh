@@ -115,8 +115,9 @@ class RowSplitter {
 
     /// As one word, which a single instruction stores.
     __device__ uint2 bits() const {
+      const __half2_raw raw[2] = {pairs[0], pairs[1]};
       uint2 word;
-      memcpy(&word, pairs, sizeof(word));
+      memcpy(&word, raw, sizeof(word));
       return word;
     }
   };

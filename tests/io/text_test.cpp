@@ -52,9 +52,7 @@ const std::string gzip_bytes(
 const std::string zstd_bytes("\x28\xb5\x2f\xfd\x20\x04\x21\0\0a\nb\n", 13);
 
 TEST_F(TextFiles, HaveTheSameLinesHoweverSaved) {
-  for (const std::string& content : Texts{"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r",
-                                          "\xEF\xBB\xBF"
-                                          "a\nb\n",
+  for (const std::string& content : Texts{"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r", "\uFEFFa\nb\n",
                                           bgzf("a\nb\n"), gzip_bytes, zstd_bytes}) {
     EXPECT_THAT(lines_of(content), ElementsAre("a", "b"));
   }
