@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/append_rows.hpp"
 #include "core/entry_store.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
@@ -116,19 +117,6 @@ void copy_rows(const SparseView& rows, SparseMatrix& matrix, Index first) {
               matrix.values.data() + matrix.offsets[first]);
 }
 
-void append_rows(const Context& context, const SparseView& rows, SparseMatrix& matrix) {
-  const Index first = matrix.rows();
-  for (Index i = 0; i < rows.rows; ++i) {
-    matrix.offsets.push_back(matrix.entries() + rows.offsets[i + 1] - rows.offsets[i]);
-  }
-  matrix.indices.resize(matrix.entries());
-  matrix.values.resize(matrix.entries());
-  parallel_rows(context, rows.offsets, rows.rows, entries_per_task,
-                [&](Index begin, Index end, int) {
-                  copy_rows(rows.row_range(begin, end - begin), matrix, first + begin);
-                });
-}
-
 /// Rows `begin` to `end` of a block, transposed.
 EntryRun transpose_rows(const CountBlock& block, Index begin, Index end) {
   const SparseView rows = block.matrix;
@@ -173,7 +161,7 @@ class Transposer {
       add_runs(block);
       return;
     }
-    append_rows(context_, block.matrix, gathered_);
+    append_rows(context_, gathered_, block.matrix);
     first_gathered_ = block.first + block.matrix.rows - gathered_.rows();
     if (gathered_.entries() >= block_entries() / 2) {
       add_gathered();
@@ -298,7 +286,7 @@ SparseMatrix load_counts(const Context& context, const CountSource& source, Axis
     if (matrix.entries() + block.matrix.entries() > affordable) {
       fail_for_memory(shape.entries);
     }
-    append_rows(context, block.matrix, matrix);
+    append_rows(context, matrix, block.matrix);
   });
   return matrix;
 }
