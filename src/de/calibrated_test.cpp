@@ -6,6 +6,7 @@
 #include "de/distributions.hpp"
 #include "de/small_algebra.hpp"
 #include "stats/symmetric_eigen.hpp"
+#include "stats/tails.hpp"
 
 namespace cellwarp::de {
 namespace {
@@ -181,7 +182,7 @@ ContrastTest test_contrast(WorkingModel& working, const ModelStructure& model,
     return {};
   }
   test.denominator_df = df;
-  test.log_p = log_f_tail(statistic / rows, rows, df);
+  test.log_p = stats::log_f_tail(statistic / rows, rows, df);
   test.variance = inflation * whitened->mean_variance * std::max(ratios(0, 0), floor);
   return test;
 }

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "stats/beta_distribution.hpp"
 #include "stats/tails.hpp"
 
 namespace cellwarp::de {
@@ -16,16 +15,6 @@ double log_chi_squared_tail(double statistic, Index df) {
   }
   const auto mean = static_cast<double>(df);
   return stats::log_pearson3_tail((statistic - mean) / std::sqrt(2 * mean), std::sqrt(8 / mean));
-}
-
-double log_f_tail(double statistic, double numerator_df, double denominator_df) {
-  if (statistic <= 0) {
-    return 0;
-  }
-  const double odds = statistic * numerator_df / denominator_df;
-  const double log_rest = -std::log1p(odds);
-  const stats::BetaDistribution beta(denominator_df / 2, numerator_df / 2);
-  return beta.log_tails(log_rest, std::log(odds) + log_rest).lower;
 }
 
 double interval_multiplier(double df) {

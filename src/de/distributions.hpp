@@ -6,7 +6,6 @@ namespace cellwarp::de {
 
 // Upper tails, as natural logarithms that do not underflow.
 double log_chi_squared_tail(double statistic, Index df);
-double log_f_tail(double statistic, double numerator_df, double denominator_df);
 
 /// The 97.5% quantile of Student's t.
 double interval_multiplier(double df);

@@ -7,9 +7,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
-#include "stats/beta_distribution.hpp"
 #include "stats/bisection.hpp"
 #include "stats/count_models.hpp"
+#include "stats/gamma_functions.hpp"
+#include "stats/tails.hpp"
 
 namespace cellwarp::stats {
 namespace {
@@ -162,15 +163,6 @@ VariancePrior fit_variance_prior(std::span<const CountFit> fits,
     prior.scales[row] = std::exp(trend.interpolate(means, abundances[row]) + digamma(half)) / half;
   }
   return prior;
-}
-
-double log_f_tail(double f, double numerator_degrees, double denominator_degrees) {
-  if (f <= 0) {
-    return 0;
-  }
-  const double odds = f * numerator_degrees / denominator_degrees;
-  const BetaDistribution unexplained(denominator_degrees / 2, numerator_degrees / 2);
-  return unexplained.log_tails(-std::log1p(odds), std::log(odds) - std::log1p(odds)).lower;
 }
 
 /// The eighth of a count is shared out among the samples by their offsets.

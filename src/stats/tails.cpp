@@ -8,6 +8,8 @@
 #include <numbers>
 #include <utility>
 
+#include "stats/beta_distribution.hpp"
+
 namespace cellwarp::stats {
 namespace {
 
@@ -61,6 +63,16 @@ double log_pearson3_tail(double z, double skewness) {
   const double root_shape = 2 / std::fmax(skewness, 1e-4);
   const double x = root_shape * (root_shape + z);
   return x > 0 ? log_gamma_tail(root_shape * root_shape, x) : 0;
+}
+
+double log_f_tail(double statistic, double numerator_df, double denominator_df) {
+  if (statistic <= 0) {
+    return 0;
+  }
+  const double odds = statistic * numerator_df / denominator_df;
+  const double log_rest = -std::log1p(odds);
+  const BetaDistribution beta(denominator_df / 2, numerator_df / 2);
+  return beta.log_tails(log_rest, std::log(odds) + log_rest).lower;
 }
 
 }  // namespace cellwarp::stats

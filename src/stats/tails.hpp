@@ -13,4 +13,6 @@ double normal_upper_quantile(double p);
 /// given positive skewness.
 double log_pearson3_tail(double z, double skewness);
 
+double log_f_tail(double statistic, double numerator_df, double denominator_df);
+
 }  // namespace cellwarp::stats
